@@ -1,0 +1,1 @@
+"""Base classes, checks, random draws and stable arithmetic."""

@@ -1,0 +1,75 @@
+"""What a policy and an environment are. Both describe one run; the engines supply the many."""
+
+import abc
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxbandit.core.settings import Configured
+
+State: TypeAlias = Any  # any pytree of arrays
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The problem that a policy is about to meet. Both numbers are Python ints, so they can size arrays."""
+
+    arms: int
+    steps: int
+
+
+class Observation(NamedTuple):
+    """What a policy sees before it chooses. `t` counts from 1."""
+
+    t: ArrayLike
+    context: Any = None
+
+
+class Policy(Configured):
+    """A way to choose arms, as three pure functions of a state.
+
+    Fields are settings. A policy with a closed form for its choice also offers ``probabilities(state, obs)``.
+    """
+
+    #: The lowest and highest reward that the policy can model. A reward outside them is an error.
+    reward_range: ClassVar[tuple[float, float] | None] = None
+
+    @abc.abstractmethod
+    def init(self, key: Array, spec: Spec) -> State:
+        """Return the state before any pull."""
+
+    @abc.abstractmethod
+    def select(self, key: Array, state: State, obs: Observation) -> Array:
+        """Return the arm to pull: an integer from 0 to ``spec.arms - 1``."""
+
+    @abc.abstractmethod
+    def update(self, key: Array, state: State, obs: Observation, arm: Array, reward: Array) -> State:
+        """Return the state after `arm` paid `reward`. Its structure and shapes must not change."""
+
+
+class Environment(Configured):
+    """A bandit problem, as pure functions of a state that policies never see.
+
+    In the simplest case the state is the arms' means, and only `init` and `reward` need writing.
+    """
+
+    #: The lowest and highest possible reward, if known. It lets an unsuited policy be refused before any run.
+    reward_range: ClassVar[tuple[float, float] | None] = None
+
+    @abc.abstractmethod
+    def init(self, key: Array) -> State:
+        """Draw one run's problem."""
+
+    @abc.abstractmethod
+    def reward(self, key: Array, state: State, obs: Observation, arm: Array) -> Array:
+        """Draw the reward for pulling `arm`."""
+
+    def expected_rewards(self, state: State, obs: Observation) -> Array:
+        """Return each arm's true mean at this step, with shape ``(arms,)``. Regret is measured against the largest."""
+        return state
+
+    def advance(self, key: Array, state: State, obs: Observation, arm: Array) -> State:
+        """Return the state for the next step."""
+        return state

@@ -1,0 +1,69 @@
+"""Choosing an arm from scores."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxbandit.core import draws
+from jaxbandit.core.errors import InputError
+
+#: The arm "chosen" from scores that hold a NaN. The engine turns it into an error.
+NAN_ARM = np.int32(np.iinfo(np.int32).min)
+
+
+def argmax(key: Array, scores: ArrayLike) -> Array:
+    """Return the arm with the highest score, breaking ties uniformly at random.
+
+    Args:
+        key: Used only if there is a tie.
+        scores: Shape ``(arms,)``. Infinite scores are fine. A NaN is reported by `simulate` as an error.
+    """
+    scores = jnp.asarray(scores)
+    if scores.ndim != 1:
+        raise InputError(f"jb.argmax takes one score for each arm, not an array of shape {scores.shape}")
+    best = scores == scores.max()
+    ties = best.sum(dtype=np.int32)
+
+    def among_ties() -> Array:
+        skipped = draws.to_index(draws.words(key), ties)
+        return jnp.where(ties > 0, jnp.sum(jnp.cumsum(best, dtype=np.int32) <= skipped, dtype=np.int32), NAN_ARM)
+
+    return lax.cond(ties == 1, lambda: lax.argmax(best, 0, np.int32), among_ties)
+
+
+def argmax_probabilities(scores: Array) -> Array:
+    """Return each arm's chance of being chosen by `argmax`."""
+    best = scores == scores.max()
+    return best / best.sum(dtype=scores.dtype)
+
+
+class Softmax:
+    """The distribution π(a) ∝ exp(logits[a]), accurate even when one arm has all but 10⁻⁸ of it.
+
+    The leading arms' weights are 1, and are kept apart from the others', which would vanish if added to them.
+    """
+
+    def __init__(self, logits: Array) -> None:
+        self.logits = logits
+        self.weights = jnp.exp(logits - logits.max())
+        self.leading = logits == logits.max()
+        self.trailing_sums = jnp.cumsum(jnp.where(self.leading, 0, self.weights))
+        self.leaders = self.leading.sum(dtype=np.int32).astype(logits.dtype)
+        self.total = self.leaders + self.trailing_sums[-1]
+
+    def probabilities(self) -> Array:
+        return self.weights / self.total
+
+    def sample(self, key: Array) -> Array:
+        point_key, tie_key = jax.random.split(key)
+        point = draws.to_uniform(draws.words(point_key)) * self.total
+        trailing_arm = jnp.sum(self.trailing_sums <= point, dtype=np.int32)
+        arm = jnp.where(point < self.trailing_sums[-1], trailing_arm, argmax(tie_key, self.logits))
+        return jnp.where(jnp.isnan(point), NAN_ARM, arm)
+
+    def log_gradient(self, arm: Array, scale: Array) -> Array:
+        """Return scale · ∇ ln π(arm), which is scale · (1[a = arm] − π(a))."""
+        others = (self.leaders - self.weights[arm]) + self.trailing_sums[-1]
+        return (-self.weights).at[arm].set(others) * (scale / self.total)

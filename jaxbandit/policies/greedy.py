@@ -1,0 +1,138 @@
+"""Policies that pull the arm with the best estimate, and sometimes a random one."""
+
+import abc
+from typing import ClassVar, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxbandit.core import draws
+from jaxbandit.core.base import Observation, Policy, Spec
+from jaxbandit.core.checks import FINITE, NON_NEGATIVE, PROBABILITY, Interval
+from jaxbandit.core.choice import argmax, argmax_probabilities
+from jaxbandit.core.settings import setting
+from jaxbandit.core.sums import Sum
+from jaxbandit.policies.tally import Tally
+
+STEP_SIZE = Interval(low=0, high=1, open_low=True)
+
+
+class SampleAverages(NamedTuple):
+    values: Array
+    tally: Tally
+
+
+class RecencyWeighted(NamedTuple):
+    values: Array
+    carry: Array  # what rounding left out of `values`, without which small steps would stall
+
+
+Estimates = SampleAverages | RecencyWeighted
+
+
+class _Greedy(Policy):
+    """Estimates each arm's value, and takes the best."""
+
+    step_size: eqx.AbstractVar[float | None]
+    initial_value: eqx.AbstractVar[float]
+
+    def init(self, key: Array, spec: Spec) -> Estimates:
+        start = Sum.full(spec.arms, self.initial_value)
+        if self.step_size is None:
+            return SampleAverages(start.total, Tally.empty(spec.arms))
+        return RecencyWeighted(*start)
+
+    def select(self, key: Array, state: Estimates, obs: Observation) -> Array:
+        return argmax(key, state.values)
+
+    def probabilities(self, state: Estimates, obs: Observation) -> Array:
+        return argmax_probabilities(state.values)
+
+    def update(self, key: Array, state: Estimates, obs: Observation, arm: Array, reward: Array) -> Estimates:
+        if isinstance(state, SampleAverages):
+            tally, _, mean = state.tally.add(arm, reward)
+            return SampleAverages(state.values.at[arm].set(mean), tally)
+        values, _ = Sum(*state).add_at(arm, self.step_size * (reward - state.values[arm]))
+        return RecencyWeighted(*values)
+
+
+class _Exploring(_Greedy):
+    """With some chance, takes any arm instead of the best."""
+
+    @abc.abstractmethod
+    def exploration(self, obs: Observation) -> ArrayLike:
+        """Return the chance of a random arm at this step."""
+
+    def select(self, key: Array, state: Estimates, obs: Observation) -> Array:
+        explore_key, tie_key = jax.random.split(key)
+        whether, which = draws.words(explore_key, (2,))
+        explore = draws.to_uniform(whether) < self.exploration(obs)
+        return jnp.where(explore, draws.to_index(which, state.values.size), super().select(tie_key, state, obs))
+
+    def probabilities(self, state: Estimates, obs: Observation) -> Array:
+        epsilon = self.exploration(obs)
+        return epsilon / state.values.size + (1 - epsilon) * super().probabilities(state, obs)
+
+
+class EpsilonGreedy(_Exploring):
+    """With chance `epsilon` pull a uniformly random arm, and otherwise the one with the best estimate.
+
+        Q(arm) ← Q(arm) + step_size · (reward − Q(arm))
+
+    Sutton and Barto (2018), sections 2.2 to 2.5. The random arm may be the best one, and no first pulls are forced.
+
+    Args:
+        epsilon: From 0 to 1.
+        step_size: Above 0 and at most 1, or None for sample averages (a step of 1/pulls).
+        initial_value: Each estimate before its arm's first pull.
+    """
+
+    epsilon: float = setting(0.1, PROBABILITY)
+    step_size: float | None = setting(None, STEP_SIZE)
+    initial_value: float = setting(0.0, FINITE)
+    always_shown: ClassVar = ("epsilon",)
+
+    def exploration(self, obs: Observation) -> ArrayLike:
+        return self.epsilon
+
+
+class DecayingEpsilonGreedy(_Exploring):
+    """`EpsilonGreedy` whose chance of a random arm falls as 1/t, so that regret can grow as ln t.
+
+        ε(t) = epsilon / (1 + decay · (t − 1))
+
+    The 1/t rate is that of Auer, Cesa-Bianchi and Fischer (2002), who use min(1, constant/t). Too fast a decay
+    leaves some runs on a bad arm for long.
+
+    Args:
+        epsilon: The chance at the first step.
+        decay: The chance has halved after ``1 / decay`` steps.
+        step_size, initial_value: As in `EpsilonGreedy`.
+    """
+
+    epsilon: float = setting(1.0, PROBABILITY)
+    decay: float = setting(0.01, NON_NEGATIVE)
+    step_size: float | None = setting(None, STEP_SIZE)
+    initial_value: float = setting(0.0, FINITE)
+    always_shown: ClassVar = ("decay",)
+
+    def exploration(self, obs: Observation) -> ArrayLike:
+        return self.epsilon / (1 + self.decay * (obs.t - 1))
+
+
+class Optimistic(_Greedy):
+    """Always pull the arm with the best estimate. Estimates start high, so disappointment drives exploration.
+
+    Sutton and Barto (2018), section 2.6.
+
+    Args:
+        initial_value: Each estimate before its arm's first pull.
+        step_size: As in `EpsilonGreedy`.
+    """
+
+    initial_value: float = setting(5.0, FINITE)
+    step_size: float | None = setting(0.1, STEP_SIZE)
+    always_shown: ClassVar = ("initial_value",)
