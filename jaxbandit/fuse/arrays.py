@@ -1,0 +1,173 @@
+"""Arrays of scalars. Small ones are unrolled into registers, and large ones live in memory and are looped over."""
+
+import abc
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from jaxbandit.fuse.arithmetic import clamp
+from jaxbandit.fuse.program import BOOL, Buffer, Program, Value
+
+#: The most elements that are held in registers.
+UNROLL_LIMIT = 24
+#: A large array that costs no more operations an element is worked out where it is read, and never stored.
+LAZY_LIMIT = 12
+
+Shape: TypeAlias = tuple[int, ...]
+Position: TypeAlias = Value | int
+Index: TypeAlias = Sequence[Position]
+Element: TypeAlias = Callable[[Index], Value]
+
+
+def ravel(index: Index, shape: Shape) -> Position:
+    flat: Position = 0
+    for position, length in zip(index, shape, strict=True):
+        flat = flat * length + position
+    return flat
+
+
+def unravel(flat: Position, shape: Shape) -> Index:
+    index = []
+    for length in shape[:0:-1]:
+        index.append(flat % length if length > 1 else 0)
+        flat = flat // length if length > 1 else flat
+    return [flat, *index[::-1]] if shape else []
+
+
+def known(position: Position) -> Position:
+    """Return `position` as an int if it is a constant."""
+    return int(position.constant) if isinstance(position, Value) and position.constant is not None else position
+
+
+def clamped(position: Position, last: int) -> Position:
+    position = known(position) if last else 0
+    return clamp(0, position, last) if isinstance(position, Value) else min(max(position, 0), last)
+
+
+class Array(abc.ABC):
+    #: Roughly the operations that reading one element takes.
+    cost = 1
+
+    def __init__(self, program: Program, shape: Shape, dtype: np.dtype) -> None:
+        self.program, self.shape, self.dtype, self.size = program, shape, dtype, math.prod(shape)
+
+    @abc.abstractmethod
+    def __getitem__(self, index: Index) -> Value:
+        """Read an element. Out of range the result is arbitrary, though memory is safe."""
+
+    def nearest(self, index: Index) -> Value:
+        """Read an element, after moving each position into range."""
+        return self[[clamped(position, length - 1) for position, length in zip(index, self.shape, strict=True)]]
+
+    def values(self) -> list[Value]:
+        return [self[index] for index in indices(self.shape)]
+
+    def write_to(self, buffer: Buffer) -> "Stored":
+        for_each(
+            self.program, self.shape, lambda index: self.program.store(buffer, ravel(index, self.shape), self[index])
+        )
+        return Stored(self.program, self.shape, buffer)
+
+    def copy(self) -> "Stored":
+        return self.write_to(self.program.local(self.dtype, self.size))
+
+
+class Registers(Array):
+    """One value for each element. An index that is not known until the kernel runs becomes a chain of selects."""
+
+    def __init__(self, program: Program, shape: Shape, dtype: np.dtype, elements: Iterable[Value]) -> None:
+        super().__init__(program, shape, dtype)
+        self.elements = list(elements)
+
+    def __getitem__(self, index: Index) -> Value:
+        return self._pick(index, 0, 0) if self.size else self.program.constant(0, self.dtype)
+
+    nearest = __getitem__
+
+    def _pick(self, index: Index, axis: int, offset: int) -> Value:
+        if axis == len(self.shape):
+            return self.elements[offset]
+        position, length = known(index[axis]), self.shape[axis]
+        if not isinstance(position, Value):
+            return self._pick(index, axis + 1, offset * length + min(max(position, 0), length - 1))
+        value = self._pick(index, axis + 1, offset * length)
+        for option in range(1, length):  # these comparisons are the ones that an update at this index needs too
+            chosen = position.equals(option) if option < length - 1 else position >= option
+            value = chosen.select(self._pick(index, axis + 1, offset * length + option), value)
+        return value
+
+
+class Stored(Array):
+    def __init__(self, program: Program, shape: Shape, buffer: Buffer) -> None:
+        super().__init__(program, shape, buffer.dtype)
+        self.buffer = buffer
+
+    def __getitem__(self, index: Index) -> Value:
+        if not self.size:
+            return self.program.constant(0, self.dtype)
+        return self.program.load(self.buffer, ravel(index, self.shape))
+
+
+class Lazy(Array):
+    def __init__(self, program: Program, shape: Shape, dtype: np.dtype, element: Element, cost: int) -> None:
+        super().__init__(program, shape, dtype)
+        self.element, self.cost = element, cost
+
+    def __getitem__(self, index: Index) -> Value:
+        return self.element(index)
+
+
+class Patched(Array):
+    """A large array with one element changed. When a loop carries it, that becomes a single store."""
+
+    def __init__(self, base: Array, index: Index, value: Value) -> None:
+        super().__init__(base.program, base.shape, base.dtype)
+        self.base, self.offset, self.value = base, base.program.index(ravel(index, base.shape)), value
+        self.cost = base.cost + 2
+
+    def __getitem__(self, index: Index) -> Value:
+        return self.offset.equals(ravel(index, self.shape)).select(self.value, self.base[index])
+
+
+def indices(shape: Shape) -> Iterable[tuple[int, ...]]:
+    return itertools.product(*map(range, shape))
+
+
+def for_each(program: Program, shape: Shape, visit: Callable[[Index], None], outer: Index = ()) -> None:
+    """Visit every index in order, with loops over the leading axes until the rest are few enough to unroll."""
+    if math.prod(shape) <= UNROLL_LIMIT // (4 if outer else 1):
+        for index in indices(shape):
+            visit([*outer, *index])
+    else:
+        program.repeat(shape[0], [], lambda counter, _: for_each(program, shape[1:], visit, [*outer, counter]))
+
+
+def generate(program: Program, shape: Shape, dtype: np.dtype, element: Element, cost: int) -> Array:
+    """Make the array whose elements `element` computes, at `cost` operations each."""
+    if math.prod(shape) <= UNROLL_LIMIT:
+        return Registers(program, shape, dtype, map(element, indices(shape)))
+    array = Lazy(program, shape, dtype, element, cost)
+    return array if cost <= LAZY_LIMIT else array.copy()
+
+
+def loaded(array: Array) -> Array:
+    """Bring `array` into registers, if it is small."""
+    if array.size > UNROLL_LIMIT:
+        return array
+    return Registers(array.program, array.shape, array.dtype, array.values())
+
+
+def constant(program: Program, data: np.ndarray) -> Array:
+    if data.size <= UNROLL_LIMIT:
+        return Registers(program, data.shape, data.dtype, [program.constant(item, data.dtype) for item in data.flat])
+    buffer = program.argument("shared", data.dtype, data.size)
+    program.tables[buffer] = np.array(data, order="C")
+    return Stored(program, data.shape, buffer)
+
+
+def all_of(program: Program, conditions: Iterable[Value | bool]) -> Value:
+    return functools.reduce(lambda a, b: a & b, conditions, program.constant(True, BOOL))

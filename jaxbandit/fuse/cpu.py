@@ -1,0 +1,120 @@
+"""Machine code for x86-64 and Arm."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+from jaxbandit.fuse.site import UnsupportedError
+
+# Subnormal numbers count as zero while a kernel runs, as in XLA. Without that they would cost 100 cycles apiece.
+# For each architecture: declarations, the code to switch to that mode, and the code to switch back.
+_FLUSH_TO_ZERO = {
+    "x86_64": (
+        "declare void @llvm.x86.sse.stmxcsr(ptr)\ndeclare void @llvm.x86.sse.ldmxcsr(ptr)",
+        """%mode = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %mode)
+  %saved = load i32, ptr %mode
+  %flushing = or i32 %saved, 32832
+  store i32 %flushing, ptr %mode
+  call void @llvm.x86.sse.ldmxcsr(ptr %mode)""",
+        "store i32 %saved, ptr %mode\n  call void @llvm.x86.sse.ldmxcsr(ptr %mode)",
+    ),
+    "aarch64": (
+        "declare i64 @llvm.aarch64.get.fpcr()\ndeclare void @llvm.aarch64.set.fpcr(i64)",
+        """%saved = call i64 @llvm.aarch64.get.fpcr()
+  %flushing = or i64 %saved, 16777216
+  call void @llvm.aarch64.set.fpcr(i64 %flushing)""",
+        "call void @llvm.aarch64.set.fpcr(i64 %saved)",
+    ),
+}
+
+#: Without these, LLVM would split 512-bit vectors in two.
+ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+
+
+@dataclass(frozen=True)
+class Cpu:
+    triple: str
+    name: str
+    features: str
+
+    @property
+    def architecture(self) -> str:
+        return self.triple.split("-")[0].replace("arm64", "aarch64")
+
+    @property
+    def lanes(self) -> int:
+        """The float32 values in one vector."""
+        features = self.features.split(",")
+        return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
+
+    def module(self, function: str, strides: Sequence[int]) -> str:
+        """Add ``@kernel(pointers, groups)``, which calls ``@lanes`` for each group, moving each pointer by its stride."""
+        if self.architecture not in _FLUSH_TO_ZERO:
+            raise UnsupportedError(f"the {self.architecture} architecture")
+        declarations, enter, leave = _FLUSH_TO_ZERO[self.architecture]
+        pointers = "".join(
+            f"""
+  %slot{n} = getelementptr ptr, ptr %pointers, i64 {n}
+  %base{n} = load ptr, ptr %slot{n}
+  %offset{n} = mul i64 %group, {stride}
+  %pointer{n} = getelementptr i8, ptr %base{n}, i64 %offset{n}"""
+            for n, stride in enumerate(strides)
+        )
+        return f"""target triple = "{self.triple}"
+{function}
+{declarations}
+define void @kernel(ptr %pointers, i64 %groups) nounwind {{
+entry:
+  {enter}
+  br label %loop
+loop:
+  %group = phi i64 [0, %entry], [%next, %loop]{pointers}
+  call void @lanes({", ".join(f"ptr %pointer{n}" for n in range(len(strides)))})
+  %next = add i64 %group, 1
+  %more = icmp ult i64 %next, %groups
+  br i1 %more, label %loop, label %done
+done:
+  {leave}
+  ret void
+}}
+"""
+
+    def machine(self) -> llvm.TargetMachine:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        return llvm.Target.from_triple(self.triple).create_target_machine(self.name, self.features, opt=2, jit=True)
+
+    def assembly(self, module: str) -> str:
+        machine = self.machine()
+        return machine.emit_assembly(optimised(module, machine))
+
+
+@functools.cache
+def host() -> Cpu:
+    return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+
+
+def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text)
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+@functools.lru_cache(maxsize=256)
+def compiled(cpu: Cpu, module: str) -> Callable[[int, int], None]:
+    """Return ``@kernel``. It releases the GIL while it runs."""
+    machine = cpu.machine()
+    jit = llvm.create_mcjit_compiler(optimised(module, machine), machine)
+    jit.finalize_object()
+    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(jit.get_function_address("kernel"))
+    function.owner = jit  # type: ignore[attr-defined]  # the code is freed with it
+    return function

@@ -1,0 +1,125 @@
+"""exp, log and their relatives as polynomials, so that they run in all lanes at once and need no maths library.
+
+Subnormal numbers count as zero, as they do in XLA.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from statistics import NormalDist
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from jaxbandit.fuse.arithmetic import absolute, minimum, signed
+from jaxbandit.fuse.program import Value
+
+# ln 2 in two parts. The first has 9 bits, so its product with any exponent is exact.
+_LN2_HEAD, _LN2_TAIL = 355 / 512, -2.121944400546905827679e-4
+
+
+def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+    return functools.reduce(lambda sum_, next_: sum_ * x + next_, coefficients[-2::-1], x.like(coefficients[-1]))
+
+
+@functools.cache
+def _coefficients(function: Callable[[float], float], low: float, high: float, dtype: np.dtype) -> list[float]:
+    """Return the shortest Chebyshev fit that is as good as `dtype`, in powers of x − (low + high) / 2."""
+    middle, radius = (low + high) / 2, (high - low) / 2
+    series = chebyshev.chebinterpolate(np.vectorize(lambda t: function(middle + radius * t)), 39)
+    negligible = np.abs(series) < max(np.finfo(dtype).eps / 4, 1e-15) * abs(series[0])
+    length = np.flatnonzero(negligible[:-1] & negligible[1:])[0]
+    return [term / radius**power for power, term in enumerate(chebyshev.cheb2poly(series[:length]))]
+
+
+def _fitted(function: Callable[[float], float], low: float, high: float, x: Value) -> Value:
+    return _horner(x - (low + high) / 2 if low != -high else x, _coefficients(function, low, high, x.dtype))
+
+
+def _expm1_ratio(r: float) -> float:
+    return math.expm1(r) / r
+
+
+def _small_expm1(r: Value) -> Value:
+    return r * _fitted(_expm1_ratio, -0.35, 0.35, r)
+
+
+def exp(x: Value) -> Value:
+    info = np.finfo(x.dtype)
+    rounder = 1.5 * 2.0**info.nmant  # adding it leaves the nearest integer in the low bits
+    shifted = x * math.log2(math.e) + rounder
+    n = shifted - rounder
+    mantissa = 1 + _small_expm1(x - n * _LN2_HEAD - n * _LN2_TAIL)
+    scaled = (signed(mantissa) + (signed(shifted) << info.nmant)).view(x.dtype)
+    return (x < math.log(info.max)).select((x > math.log(info.tiny)).select(scaled, 0), x + np.inf)
+
+
+def expm1(x: Value) -> Value:
+    return (absolute(x) < 0.35).select(_small_expm1(x), exp(x) - 1)
+
+
+def _atanh_excess(z: float) -> float:
+    """(2 atanh(s) − 2s) / s³, for z = s²."""
+    return sum(2 * z**power / (2 * power + 3) for power in range(16))
+
+
+def log(x: Value) -> Value:
+    info = np.finfo(x.dtype)
+    lowest_mantissa = signed(x.like(math.sqrt(0.5)))
+    offset = signed(x) - lowest_mantissa
+    exponent = (offset >> info.nmant).cast(np.int32).cast(x.dtype)
+    f = ((offset & (1 << info.nmant) - 1) + lowest_mantissa).view(x.dtype) - 1
+    s = f / (2 + f)  # ln(1 + f) = 2 atanh(s)
+    z = s * s
+    result = exponent * math.log(2) + (f - s * (f - z * _fitted(_atanh_excess, -0.03, 0.03, z)))
+    below_range = (x > -info.tiny).select(x.like(-np.inf), np.nan)
+    return (x < info.tiny).select(below_range, (x < np.inf).select(result, x))
+
+
+def log1p(x: Value) -> Value:
+    rounded = 1 + x
+    correction = (x - (rounded - 1)) / rounded
+    return log(rounded) + correction.is_nan().select(0, correction)
+
+
+def logistic(x: Value) -> Value:
+    return 1 / (1 + exp(-x))
+
+
+def tanh(x: Value) -> Value:
+    grown = expm1(2 * minimum(absolute(x), 20))
+    return (grown / (grown + 2)).apply("copysign", x)
+
+
+def power(x: Value, y: Value) -> Value:
+    y = y.cast(x.dtype)
+    if y.constant is not None and y.constant == 2:
+        return x * x
+    # The logarithm's rounding is multiplied by y, so it is taken in float64.
+    size = exp(log(absolute(x).cast(np.float64)) * y.cast(np.float64)).cast(x.dtype)
+    whole = y.apply("floor").equals(y)
+    odd = whole & ~(y / 2).apply("floor").equals(y / 2)
+    result = odd.select(size.apply("copysign", x), size)
+    result = ((x < 0) & (x > -np.inf) & ~whole).select(np.nan, result)
+    return (y.equals(0) | x.equals(1) | (x.equals(-1) & absolute(y).equals(np.inf))).select(1, result)
+
+
+def _erf_inv_ratio(w: float) -> float:
+    """erf⁻¹(x) / x, for w = −ln(1 − x²), in which it is smooth (Giles, "Approximating the erfinv function")."""
+    x = math.sqrt(-math.expm1(-w))
+    return -NormalDist().inv_cdf(math.exp(-w) / (1 + x) / 2) / math.sqrt(2) / x
+
+
+def _erf_inv_tail_ratio(root_w: float) -> float:
+    return _erf_inv_ratio(root_w**2)
+
+
+def erf_inv(x: Value) -> Value:
+    w = -log((1 - x) * (1 + x))
+    centre = _fitted(_erf_inv_ratio, 0, 5, w)
+
+    def tail() -> list[Value]:
+        largest = math.sqrt(-math.log(np.finfo(x.dtype).eps / 2))
+        return [w.equals(np.inf).select(w, _fitted(_erf_inv_tail_ratio, math.sqrt(5), largest, w.apply("sqrt")))]
+
+    return x * x.program.branch(w > 5, tail, lambda: [centre], rare=True)[0]

@@ -1,0 +1,189 @@
+"""Writes single LLVM instructions, as text, for scalars and vectors alike."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbandit.fuse.folding import COMPARISONS
+
+
+class Register(NamedTuple):
+    """An LLVM operand. With one lane it is a scalar."""
+
+    name: str
+    dtype: np.dtype
+    lanes: int
+
+    @property
+    def type(self) -> str:
+        return llvm_type(self.dtype, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def llvm_type(dtype: np.dtype, lanes: int = 1) -> str:
+    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    scalar = f"i{bits}" if dtype.kind != "f" else "float" if bits == 32 else "double"
+    return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
+
+
+def literal(number: Any, dtype: Any, lanes: int = 1) -> Register:
+    dtype = np.dtype(dtype)
+    text = f"0x{np.float64(dtype.type(number)).view(np.uint64):016X}" if dtype.kind == "f" else str(int(number))
+    return Register(text if lanes == 1 else f"splat ({llvm_type(dtype)} {text})", dtype, lanes)
+
+
+# For floats, signed integers, and unsigned integers or bools. "contract" allows fused multiply-adds, as XLA does.
+_BINARY = {
+    "add": ("fadd contract", "add", "add"),
+    "sub": ("fsub contract", "sub", "sub"),
+    "mul": ("fmul contract", "mul", "mul"),
+    "div": ("fdiv", "sdiv", "udiv"),
+    "rem": ("frem", "srem", "urem"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    **{op: ("", op, op) for op in ("and", "or", "xor")},
+    **{op: (f"fcmp o{op}", f"icmp s{op}", f"icmp u{op}") for op in ("lt", "le", "gt", "ge")},
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne"),
+}
+_INTRINSICS = {
+    **{op: (op, "", "") for op in ("sqrt", "floor", "ceil", "round", "roundeven", "copysign")},
+    "abs": ("fabs", "", ""),
+    "min": ("", "smin", "umin"),
+    "max": ("", "smax", "umax"),
+    "popcount": ("", "ctpop", "ctpop"),
+    "clz": ("", "ctlz", "ctlz"),
+}
+
+
+class Writer:
+    """The body of one LLVM function."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.declarations: dict[str, None] = {}
+        self.label = "entry"
+        self._numbers = itertools.count()
+
+    def fresh(self, prefix: str = "%v") -> str:
+        return f"{prefix}{next(self._numbers)}"
+
+    def write(self, line: str) -> None:
+        self.lines.append(f"  {line}")
+
+    def named(self, instruction: str) -> str:
+        name = self.fresh()
+        self.write(f"{name} = {instruction}")
+        return name
+
+    def assign(self, instruction: str, dtype: Any, lanes: int) -> Register:
+        return Register(self.named(instruction), np.dtype(dtype), lanes)
+
+    def start(self, label: str) -> None:
+        self.label = label
+        self.lines.append(f"{label}:")
+
+    def call(self, function: str, result: str, *arguments: object) -> str:
+        """Return the text of a call, and declare the function. Each argument is its type, a space, and its value."""
+        types = [
+            argument.type if isinstance(argument, Register) else str(argument).rsplit(" ", 1)[0]
+            for argument in arguments
+        ]
+        self.declarations[f"declare {result} @{function}({', '.join(types)})"] = None
+        return f"call {result} @{function}({', '.join(map(str, arguments))})"
+
+    def spread(self, x: Register, lanes: int) -> Register:
+        """Copy a scalar to all lanes."""
+        if x.lanes == lanes:
+            return x
+        if not x.name.startswith("%"):
+            return Register(f"splat ({x})", x.dtype, lanes)
+        first = self.assign(f"insertelement {llvm_type(x.dtype, lanes)} poison, {x}, i32 0", x.dtype, lanes)
+        return self.shuffle(first, [0] * lanes)
+
+    def shuffle(self, x: Register, lanes: Sequence[int]) -> Register:
+        order = ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.assign(f"shufflevector {x}, {x.type} poison, <{len(lanes)} x i32> <{order}>", x.dtype, len(lanes))
+
+    def lane(self, x: Register, lane: int) -> Register:
+        return x if x.lanes == 1 else self.assign(f"extractelement {x}, i32 {lane}", x.dtype, 1)
+
+    def any_lane(self, mask: Register) -> Register:
+        if mask.lanes == 1:
+            return mask
+        bits = self.named(f"bitcast {mask} to i{mask.lanes}")
+        return self.assign(f"icmp ne i{mask.lanes} {bits}, 0", bool, 1)
+
+    def op(self, op: str, *args: Register, dtype: Any = None) -> Register:
+        """Write one of a Program's operations. If any operand is a vector, the others become vectors."""
+        lanes = max(arg.lanes for arg in args)
+        args = tuple(self.spread(arg, lanes) for arg in args)
+        first, column = args[0], "fi".find(args[0].dtype.kind)
+        if op in _BINARY:
+            return self.assign(
+                f"{_BINARY[op][column]} {first}, {args[1].name}", bool if op in COMPARISONS else first.dtype, lanes
+            )
+        if op in _INTRINSICS:
+            flags = ["i1 false"] if op == "clz" else []
+            name = f"llvm.{_INTRINSICS[op][column]}.{overload(first)}"
+            return self.assign(self.call(name, first.type, *args, *flags), first.dtype, lanes)
+        if op == "select":
+            return self.assign(f"select {first}, {args[1]}, {args[2]}", args[1].dtype, lanes)
+        if op == "neg":
+            return self.assign(f"fneg {first}", first.dtype, lanes)
+        if op == "mulhi":
+            return self._high_product(*args)
+        if op in ("cast", "view"):
+            return self._convert(
+                first, np.dtype(dtype), "bitcast" if op == "view" else _cast(first.dtype, np.dtype(dtype))
+            )
+        return self._library_call(op.removeprefix("library."), args)
+
+    def _convert(self, x: Register, dtype: np.dtype, instruction: str) -> Register:
+        target = llvm_type(dtype, x.lanes)
+        return (
+            x._replace(dtype=dtype)
+            if target == x.type
+            else self.assign(f"{instruction} {x} to {target}", dtype, x.lanes)
+        )
+
+    def _high_product(self, a: Register, b: Register) -> Register:
+        bits, extend = 8 * a.dtype.itemsize, "sext" if a.dtype.kind == "i" else "zext"
+        wide = f"i{2 * bits}" if a.lanes == 1 else f"<{a.lanes} x i{2 * bits}>"
+        shift = bits if a.lanes == 1 else f"splat (i{2 * bits} {bits})"
+        wide_a, wide_b = (self.named(f"{extend} {x} to {wide}") for x in (a, b))
+        high = self.named(f"lshr {wide} {self.named(f'mul {wide} {wide_a}, {wide_b}')}, {shift}")
+        return self.assign(f"trunc {wide} {high} to {a.type}", a.dtype, a.lanes)
+
+    def _library_call(self, name: str, args: Sequence[Register]) -> Register:
+        result = args[0]
+        name += "f" if result.dtype == np.float32 else ""
+        for lane in range(result.lanes):
+            one = self.assign(
+                self.call(name, llvm_type(result.dtype), *(self.lane(x, lane) for x in args)), result.dtype, 1
+            )
+            result = (
+                one
+                if result.lanes == 1
+                else self.assign(f"insertelement {result}, {one}, i32 {lane}", one.dtype, result.lanes)
+            )
+        return result
+
+
+def overload(x: Register) -> str:
+    """Return the suffix that picks an intrinsic's version for the type of `x`."""
+    scalar = f"f{8 * x.dtype.itemsize}" if x.dtype.kind == "f" else llvm_type(x.dtype)
+    return scalar if x.lanes == 1 else f"v{x.lanes}{scalar}"
+
+
+def _cast(source: np.dtype, target: np.dtype) -> str:
+    grows = target.itemsize > source.itemsize or source.kind == "b"
+    if source.kind == "f":
+        return {"f": "fpext" if grows else "fptrunc", "i": "fptosi", "u": "fptoui"}[target.kind]
+    if target.kind == "f":
+        return "sitofp" if source.kind == "i" else "uitofp"
+    return "trunc" if not grows or target.kind == "b" else "sext" if source.kind == "i" else "zext"

@@ -1,0 +1,69 @@
+"""All that depends on the version of JAX or on its private attributes. It covers JAX 0.10 to 0.12."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import source_info_util
+from jax.extend.core import JaxprEqn
+
+#: Primitives that only call a jaxpr, and the parameter that holds it.
+CALLS = {
+    "jit": "jaxpr",
+    "remat2": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "eval_jaxpr": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+}
+
+
+def opened(jaxpr: Any) -> tuple[Any, list[Any]]:
+    """Return a jaxpr and its constants. JAX 0.10 has a type with constants and one without; later there is one."""
+    return getattr(jaxpr, "jaxpr", jaxpr), list(getattr(jaxpr, "consts", ()))
+
+
+def with_equations(jaxpr: Any, equations: list[JaxprEqn]) -> Any:
+    inner, _ = opened(jaxpr)
+    replaced = inner.replace(eqns=equations)
+    return replaced if inner is jaxpr else jaxpr.replace(jaxpr=replaced)
+
+
+def scan_counts(eqn: JaxprEqn) -> tuple[int, int]:
+    """Return how many of a scan's operands are constants, and how many are carried."""
+    if "ft_in" in eqn.params:
+        constants, carried, _ = eqn.params["ft_in"].unpack()
+        return len(constants), len(carried)
+    return eqn.params["num_consts"], eqn.params["num_carry"]
+
+
+def is_key(aval: Any) -> bool:
+    return jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key)
+
+
+def key_impl(aval: Any) -> Any:
+    """Return the object that holds a key type's ``key_shape``, ``seed``, ``split``, ``fold_in`` and ``random_bits``."""
+    return aval.dtype._impl
+
+
+def draws_one_stream(eqn: JaxprEqn) -> bool:
+    return eqn.params.get("num_streams", 1) == 1
+
+
+def trace(function: Callable[..., Any], *types: tuple[tuple[int, ...], np.dtype]) -> Any:
+    return jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in types))
+
+
+def source_line(eqn: JaxprEqn) -> str:
+    """Return the innermost line outside JAX that led to `eqn`."""
+    return source_info_util.summarize(eqn.source_info)
+
+
+def calls_into_jax(eqn: JaxprEqn) -> bool:
+    """Whether `eqn` calls a jitted function of JAX's own."""
+    return (
+        eqn.primitive.name == "jit"
+        and str(Path(jax.__file__).parent) in eqn.params["jaxpr"].jaxpr.debug_info.func_src_info
+    )

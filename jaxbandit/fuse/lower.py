@@ -1,0 +1,109 @@
+"""Walks a jaxpr, and has each equation's rule write its part of a scalar Program."""
+
+import collections
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import JaxprEqn, Literal
+
+from jaxbandit.fuse import arrays, jaxprs, rules  # noqa: F401 (importing the rules registers them)
+from jaxbandit.fuse.arrays import Array
+from jaxbandit.fuse.program import Program
+from jaxbandit.fuse.site import RULES, TAKES_WHOLE_KEYS, Site, UnsupportedError, planes
+
+
+def lower(jaxpr: Any, shared_inputs: int, *, summed: bool = False, memoised: Sequence[str] = ()) -> Program:
+    """Return the program for one lane. Its arguments are the jaxpr's inputs, its outputs, and then any tables.
+
+    Args:
+        shared_inputs: How many of the leading inputs are the same for all lanes.
+        summed: Whether outputs are summed over the lanes.
+        memoised: Names of jitted functions to call again only when an argument has changed. They must be straight-line
+            code on small arrays.
+    """
+    program, (inner, _) = Program(), jaxprs.opened(jaxpr)
+    inputs = [
+        arrays.Stored(
+            program, shape, program.argument("shared" if n < shared_inputs else "lane", dtype, math.prod(shape))
+        )
+        for n, (shape, dtype) in enumerate(planes(inner.invars))
+    ]
+    outputs = [
+        program.argument("summed" if summed else "lane", dtype, math.prod(shape))
+        for shape, dtype in planes(inner.outvars)
+    ]
+    results = _Walker(program, memoised).call(jaxpr, [arrays.loaded(array) for array in inputs])
+    for result, output in zip(results, outputs, strict=True):
+        result.write_to(output)
+    return program
+
+
+class _Walker:
+    def __init__(self, program: Program, memoised: Sequence[str]) -> None:
+        self.program, self.memoised = program, memoised
+
+    def call(self, closed: Any, operands: Sequence[Array], owned: Sequence[Array] = ()) -> list[Array]:
+        """Lower a jaxpr in place. It may overwrite the operands in `owned`."""
+        jaxpr, constants = jaxprs.opened(closed)
+        bound = {var: self._constant(var, data) for var, data in zip(jaxpr.constvars, constants, strict=True)}
+        self._bind(bound, jaxpr.invars, operands)
+        equations, uses = _needed(jaxpr)
+
+        def read(var: Any) -> list[Array]:
+            return self._constant(var, var.val) if isinstance(var, Literal) else bound[var]
+
+        spare = [var for var in jaxpr.invars if uses[var] == 1 and any(array in owned for array in bound[var])]
+        for eqn in equations:
+            donated = [array for var in spare if any(var is operand for operand in eqn.invars) for array in bound[var]]
+            try:
+                site = Site(self.program, eqn, self.call, donated, self.memoised)
+                self._bind(bound, eqn.outvars, _apply(site, [read(var) for var in eqn.invars]))
+            except UnsupportedError as error:
+                # JAX's own jitted functions are traced once, so the lines inside them belong to their first caller.
+                if not error.where or jaxprs.calls_into_jax(eqn):
+                    error.where = jaxprs.source_line(eqn)
+                raise
+        return [array for var in jaxpr.outvars for array in read(var)]
+
+    def _bind(self, bound: dict[Any, list[Array]], variables: Sequence[Any], flat: Sequence[Array]) -> None:
+        remaining = iter(flat)
+        for var in variables:
+            bound[var] = [next(remaining) for _ in planes([var])]
+
+    def _constant(self, var: Any, data: Any) -> list[Array]:
+        _, dtype = planes([var])[0]
+        if jaxprs.is_key(var.aval):
+            return [arrays.constant(self.program, word) for word in np.moveaxis(jax.random.key_data(data), -1, 0)]
+        return [arrays.constant(self.program, np.asarray(data).astype(dtype))]
+
+
+def _needed(jaxpr: Any) -> tuple[list[JaxprEqn], collections.Counter[Any]]:
+    """Return the equations that matter, and how often each variable is read."""
+    uses = collections.Counter(var for var in jaxpr.outvars if not isinstance(var, Literal))
+    equations = []
+    for eqn in reversed(jaxpr.eqns):
+        if eqn.effects or any(uses[var] for var in eqn.outvars):
+            equations.append(eqn)
+            uses.update(var for var in eqn.invars if not isinstance(var, Literal))
+    return equations[::-1], uses
+
+
+def _apply(site: Site, operands: list[list[Array]]) -> list[Array]:
+    name = site.eqn.primitive.name
+    if name not in RULES:
+        raise UnsupportedError(f"the operation {name!r}")
+
+    def outputs(chosen: list[Array]) -> Sequence[Array]:
+        result = RULES[name](site, *chosen)
+        return [result] if isinstance(result, Array) else result
+
+    if name in TAKES_WHOLE_KEYS:
+        return list(outputs([array for operand in operands for array in operand]))
+    words = len(planes(site.eqn.outvars[:1]))
+    if words == 1 and any(len(operand) > 1 for operand in operands):
+        raise UnsupportedError(f"the operation {name!r} on random keys")
+    by_word = [outputs([operand[word % len(operand)] for operand in operands]) for word in range(words)]
+    return [array for output in zip(*by_word, strict=True) for array in output]

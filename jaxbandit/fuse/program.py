@@ -1,0 +1,258 @@
+"""A small structured language of scalars, buffers, loops and branches, which says what one lane does."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from jaxbandit.fuse.folding import COMPARISONS, fold, simplify
+
+BOOL, INT = np.dtype(bool), np.dtype(np.int32)
+
+Operand: TypeAlias = "Value | float"
+
+
+class Value:
+    """One scalar, assigned once. Its operators add statements to its program."""
+
+    __slots__ = ("args", "buffer", "constant", "dtype", "in_loop", "op", "program")
+    __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
+
+    def __init__(self, program: Program, op: str, dtype: np.dtype, args: tuple[Value, ...] = ()) -> None:
+        self.program, self.op, self.dtype, self.args = program, op, dtype, args
+        self.constant: Any = None
+        self.buffer: Buffer | None = None  # for a load
+        #: Whether it may differ between two passes of some enclosing loop.
+        self.in_loop: bool = program.loop_depth > 0
+
+    def apply(self, op: str, *others: Operand) -> Value:
+        return self.program.op(op, self, *map(self.like, others))
+
+    def like(self, other: Operand) -> Value:
+        """Make a number into a constant of this value's type."""
+        return other if isinstance(other, Value) else self.program.constant(other, self.dtype)
+
+    def cast(self, dtype: Any) -> Value:
+        """Convert the number. From float to integer it must be in range: see `arithmetic.convert`."""
+        return self.program.op("cast", self, dtype=np.dtype(dtype))
+
+    def view(self, dtype: Any) -> Value:
+        """Read the same bits as another type."""
+        return self.program.op("view", self, dtype=np.dtype(dtype))
+
+    def equals(self, other: Operand) -> Value:
+        return self.apply("eq", other)
+
+    def is_nan(self) -> Value:
+        return self.apply("ne", self)
+
+    def select(self, if_true: Operand, if_false: Operand) -> Value:
+        typed = if_true if isinstance(if_true, Value) else if_false
+        assert isinstance(typed, Value)
+        return self.program.op("select", self, typed.like(if_true), typed.like(if_false), dtype=typed.dtype)
+
+    def __neg__(self) -> Value:
+        return self.apply("neg") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> Value:
+        return self ^ ~self.dtype.type(0)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Value is not known until the kernel runs")
+
+    @staticmethod
+    def _operator(op: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
+        if reflected:
+            return lambda self, other: self.like(other).apply(op, self)
+        return lambda self, other: self.apply(op, other)
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __floordiv__, __mod__ = _operator("div"), _operator("rem")  # both truncate, so they are for indices only
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("shr")
+    __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A flat array in memory. Every access is clamped to its size when the code is emitted.
+
+    Kinds:
+        shared: An input that all lanes read alike.
+        lane: An input or output of which each lane has its own.
+        summed: An output that receives the sum over the lanes.
+        local: A temporary of the block that made it.
+        cache: A temporary that inactive lanes may write too.
+    """
+
+    kind: Literal["shared", "lane", "summed", "local", "cache"]
+    dtype: np.dtype
+    size: int
+    owner: Block
+
+
+@dataclass(eq=False)
+class Store:
+    buffer: Buffer
+    index: Value
+    value: Value
+
+
+@dataclass(eq=False)
+class Loop:
+    """``carried = starts; while (test; condition): (body; carried = nexts); results = carried``"""
+
+    starts: Sequence[Value]
+    carried: Sequence[Value]
+    test: Block
+    condition: Value
+    body: Block
+    nexts: Sequence[Value]
+    results: Sequence[Value]
+
+
+@dataclass(eq=False)
+class Branch:
+    """``results`` are the yields of the first block if `condition` holds, and of the second if not."""
+
+    condition: Value
+    blocks: Sequence[Block]
+    yields: Sequence[Sequence[Value]]
+    results: Sequence[Value]
+    rare: bool  # the first block is seldom needed, so worth jumping over however short
+
+
+Statement: TypeAlias = Value | Store | Loop | Branch
+
+
+@dataclass(eq=False)
+class Block:
+    parent: Block | None = None
+    statements: list[Statement] = field(default_factory=list)
+
+
+class Program:
+    """Builds the statements, folding constants and reusing repeated expressions as it goes."""
+
+    def __init__(self) -> None:
+        self.entry = self.block = Block()
+        self.loop_depth = 0
+        self.arguments: list[Buffer] = []
+        #: Arguments that hold the function's own large constants.
+        self.tables: dict[Buffer, np.ndarray] = {}
+        self._constants: dict[tuple[np.dtype, bytes], Value] = {}
+        self._known: dict[tuple[Any, ...], Value] = {}
+
+    def constant(self, number: Any, dtype: np.dtype) -> Value:
+        scalar = dtype.type(number)
+        key = dtype, scalar.tobytes()
+        if key not in self._constants:
+            value = self._constants[key] = Value(self, "constant", dtype)
+            value.constant, value.in_loop = scalar, False
+        return self._constants[key]
+
+    def index(self, index: Value | int) -> Value:
+        return index if isinstance(index, Value) else self.constant(index, INT)
+
+    def op(self, op: str, *args: Value, dtype: np.dtype | None = None) -> Value:
+        dtype = dtype or (BOOL if op in COMPARISONS else args[0].dtype)
+        constants = [arg.constant for arg in args]
+        if (folded := fold(op, constants, dtype)) is not None:
+            return self.constant(folded, dtype)
+        if (same := simplify(op, args, dtype)) is not None:
+            return same
+        key = op, dtype, *args
+        if key not in self._known:
+            value = self._known[key] = Value(self, op, dtype, args)
+            value.in_loop = any(arg.in_loop for arg in args)
+            self.block.statements.append(value)
+        return self._known[key]
+
+    def argument(self, kind: Literal["shared", "lane", "summed"], dtype: np.dtype, size: int) -> Buffer:
+        self.arguments.append(Buffer(kind, dtype, size, self.entry))
+        return self.arguments[-1]
+
+    def local(self, dtype: np.dtype, size: int) -> Buffer:
+        return Buffer("local", dtype, size, self.block)
+
+    def cache(self, dtype: np.dtype, size: int) -> Buffer:
+        """Return a buffer that is all zeros when the kernel starts, and keeps its contents across loops."""
+        buffer, zero = Buffer("cache", dtype, size, self.entry), self.constant(0, dtype)
+        self.entry.statements[:0] = [Store(buffer, self.index(index), zero) for index in range(size)]
+        return buffer
+
+    def load(self, buffer: Buffer, index: Value | int) -> Value:
+        value = Value(self, "load", buffer.dtype, (self.index(index),))
+        value.buffer = buffer
+        self.block.statements.append(value)
+        return value
+
+    def store(self, buffer: Buffer, index: Value | int, value: Value) -> None:
+        self.block.statements.append(Store(buffer, self.index(index), value))
+
+    @contextlib.contextmanager
+    def _nested(self) -> Iterator[Block]:
+        outer, known = self.block, len(self._known)
+        self.block = Block(outer)
+        yield self.block
+        self.block = outer
+        while len(self._known) > known:
+            self._known.popitem()
+
+    def _fresh(self, op: str, like: Sequence[Value]) -> list[Value]:
+        return [Value(self, op, value.dtype) for value in like]
+
+    def loop(
+        self,
+        starts: Sequence[Value],
+        test: Callable[[list[Value]], Value],
+        body: Callable[[list[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        self.loop_depth += 1
+        carried = self._fresh("carried", starts)
+        with self._nested() as test_block:
+            condition = test(carried)
+        with self._nested() as body_block:
+            nexts = body(carried)
+        self.loop_depth -= 1
+        results = self._fresh("result", starts)
+        self.block.statements.append(Loop(starts, carried, test_block, condition, body_block, nexts, results))
+        return [
+            start if old is new else result
+            for start, old, new, result in zip(starts, carried, nexts, results, strict=True)
+        ]
+
+    def repeat(
+        self, count: int, starts: Sequence[Value], body: Callable[[Value, list[Value]], Sequence[Value] | None]
+    ) -> list[Value]:
+        """Loop `count` times. `body` takes the counter and the carried values, and returns the next ones."""
+
+        def advance(carried: list[Value]) -> list[Value]:
+            return [*(body(carried[-1], carried[:-1]) or ()), carried[-1] + 1]
+
+        return self.loop([*starts, self.index(0)], lambda carried: carried[-1] < count, advance)[:-1]
+
+    def branch(
+        self,
+        condition: Value,
+        if_true: Callable[[], Sequence[Value]],
+        if_false: Callable[[], Sequence[Value]] = tuple,
+        rare: bool = False,
+    ) -> list[Value]:
+        if condition.constant is not None:
+            return list(if_true() if condition.constant else if_false())
+        blocks, yields = [], []
+        for side in if_true, if_false:
+            with self._nested() as block:
+                yields.append(side())
+            blocks.append(block)
+        results = self._fresh("result", yields[0])
+        self.block.statements.append(Branch(condition, blocks, yields, results, rare))
+        return [first if first is second else result for first, second, result in zip(*yields, results, strict=True)]

@@ -1,0 +1,161 @@
+"""Calls, branches and loops."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxbandit.fuse import arrays, jaxprs
+from jaxbandit.fuse.arrays import UNROLL_LIMIT, Array, Patched, Position, Registers, Shape, Stored, all_of, ravel
+from jaxbandit.fuse.program import BOOL, Buffer, Program, Value
+from jaxbandit.fuse.site import Site, UnsupportedError, planes, rule
+
+
+class _Crossing:
+    """Takes arrays across the edge of a block: small ones as values, and large ones through buffers."""
+
+    def __init__(self, program: Program, types: Sequence[tuple[Shape, np.dtype]]) -> None:
+        self.program, self.types = program, types
+        sizes = [math.prod(shape) for shape, _ in types]
+        self.buffers = {n: program.local(types[n][1], size) for n, size in enumerate(sizes) if size > UNROLL_LIMIT}
+
+    def adopt(self, sent: Sequence[Array], donated: Sequence[Array]) -> None:
+        """Use the buffers that some of `sent` already lie in, where nothing else needs them."""
+        for n in self.buffers:
+            if isinstance(array := sent[n], Stored) and array in donated:
+                self.buffers[n] = array.buffer
+
+    def send(self, sent: Sequence[Array]) -> list[Value]:
+        values = [value for n, array in enumerate(sent) if n not in self.buffers for value in array.values()]
+        # Any array may still read any of the buffers, so all reading ends before any writing starts.
+        changes = [(buffer, self._changes(sent[n], buffer)) for n, buffer in self.buffers.items()]
+        for buffer, change in changes:
+            if isinstance(change, Array):
+                change.write_to(buffer)
+            else:
+                for patch in change:
+                    self.program.store(buffer, patch.offset, patch.value)
+        return values
+
+    def _changes(self, array: Array, buffer: Buffer) -> Array | list[Patched]:
+        patches, base = [], array
+        while isinstance(base, Patched):
+            patches.append(base)
+            base = base.base
+        if isinstance(base, Stored) and base.buffer is buffer:
+            return patches[::-1]
+        elsewhere = isinstance(array, Stored) and array.buffer not in self.buffers.values()
+        return array if elsewhere else array.copy()
+
+    def receive(self, values: Sequence[Value]) -> list[Array]:
+        remaining = iter(values)
+        return [
+            Stored(self.program, shape, self.buffers[n])
+            if n in self.buffers
+            else Registers(self.program, shape, dtype, [next(remaining) for _ in range(math.prod(shape))])
+            for n, (shape, dtype) in enumerate(self.types)
+        ]
+
+
+def _carry(site: Site, starts: Sequence[Array]) -> tuple[_Crossing, list[Value]]:
+    crossing = _Crossing(site.program, [(array.shape, array.dtype) for array in starts])
+    crossing.adopt(starts, site.donated)
+    return crossing, crossing.send(starts)
+
+
+def _parts(site: Site, operands: Sequence[Array], first: int, second: int) -> list[Sequence[Array]]:
+    """Split the operands after the `first` variables, and again after the `second` that follow."""
+    cut, later_cut = (len(planes(site.eqn.invars[:count])) for count in (first, first + second))
+    return [operands[:cut], operands[cut:later_cut], operands[later_cut:]]
+
+
+@rule("while", whole_keys=True)
+def _while(site: Site, *operands: Array) -> Sequence[Array]:
+    test_constants, body_constants, starts = _parts(site, operands, site["cond_nconsts"], site["body_nconsts"])
+    crossing, values = _carry(site, starts)
+
+    def test(values: list[Value]) -> Value:
+        (condition,) = site.call(site["cond_jaxpr"], [*test_constants, *crossing.receive(values)])
+        if condition.shape:
+            raise UnsupportedError("a while_loop under vmap (lax.map would do)")
+        return condition[()]
+
+    def body(values: list[Value]) -> list[Value]:
+        carried = crossing.receive(values)
+        return crossing.send(site.call(site["body_jaxpr"], [*body_constants, *carried], carried))
+
+    return crossing.receive(site.program.loop(values, test, body))
+
+
+@rule("scan", whole_keys=True)
+def _scan(site: Site, *operands: Array) -> Sequence[Array]:
+    program, length = site.program, site["length"]
+    constants, starts, inputs = _parts(site, operands, *jaxprs.scan_counts(site.eqn))
+    inputs = [array.copy() if isinstance(array, Registers) else array for array in inputs]  # to be indexed by a counter
+    outputs = [
+        Stored(program, shape, program.local(dtype, math.prod(shape)))
+        for shape, dtype in planes(site.eqn.outvars)[len(starts) :]
+    ]
+    crossing, values = _carry(site, starts)
+
+    def body(counter: Value, values: list[Value]) -> list[Value]:
+        at = length - 1 - counter if site["reverse"] else counter
+        carried = crossing.receive(values)
+        results = site.call(site["jaxpr"], [*constants, *carried, *(_row(array, at) for array in inputs)], carried)
+        for row, output in zip(results[len(starts) :], outputs, strict=True):
+            _write_row(output, at, row)
+        return crossing.send(results[: len(starts)])
+
+    return [*crossing.receive(program.repeat(length, values, body)), *map(arrays.loaded, outputs)]
+
+
+def _row(x: Array, at: Position) -> Array:
+    return arrays.generate(x.program, x.shape[1:], x.dtype, lambda index: x[[at, *index]], x.cost)
+
+
+def _write_row(x: Stored, at: Position, row: Array) -> None:
+    if x.size:
+        arrays.for_each(
+            x.program, row.shape, lambda index: x.program.store(x.buffer, ravel([at, *index], x.shape), row[index])
+        )
+
+
+@rule("cond", whole_keys=True)
+def _cond(site: Site, which: Array, *operands: Array) -> Sequence[Array]:
+    crossing, choice = _Crossing(site.program, planes(site.eqn.outvars)), which[()]
+
+    def take(option: int) -> list[Value]:
+        return crossing.send(site.call(site["branches"][option], operands))
+
+    def up_to(option: int) -> list[Value]:
+        if option == 0:
+            return take(0)
+        return site.program.branch(choice >= option, lambda: take(option), lambda: up_to(option - 1))
+
+    return crossing.receive(up_to(len(site["branches"]) - 1))
+
+
+@rule(*jaxprs.CALLS, whole_keys=True)
+def _call(site: Site, *operands: Array) -> Sequence[Array]:
+    jaxpr = site[jaxprs.CALLS[site.eqn.primitive.name]]
+    if site.eqn.params.get("name") in site.memoised and site.program.loop_depth:
+        return _memoised(site, jaxpr, operands)
+    return site.call(jaxpr, operands)
+
+
+def _memoised(site: Site, jaxpr: object, operands: Sequence[Array]) -> Sequence[Array]:
+    program = site.program
+    arguments = [program.constant(True, BOOL), *(v for array in operands for v in array.values() if v.in_loop)]
+    last = [program.cache(value.dtype, 1) for value in arguments]  # the first is False until a call has been made
+    kept = [Stored(program, shape, program.cache(dtype, math.prod(shape))) for shape, dtype in planes(site.eqn.outvars)]
+
+    def refresh() -> Sequence[Value]:
+        for result, array in zip(site.call(jaxpr, operands), kept, strict=True):
+            result.write_to(array.buffer)
+        for value, buffer in zip(arguments, last, strict=True):
+            program.store(buffer, 0, value)
+        return ()
+
+    same = [program.load(buffer, 0).equals(value) for value, buffer in zip(arguments, last, strict=True)]
+    program.branch(~all_of(program, same), refresh)
+    return kept

@@ -1,0 +1,168 @@
+"""Reads and writes at computed indices. Out of range they clamp, fill or drop, exactly as XLA's do."""
+
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jax.lax import GatherScatterMode
+
+from jaxbandit.fuse import arithmetic
+from jaxbandit.fuse.arrays import (
+    UNROLL_LIMIT,
+    Array,
+    Index,
+    Patched,
+    Position,
+    Registers,
+    all_of,
+    clamped,
+    for_each,
+    indices,
+    known,
+    loaded,
+    ravel,
+)
+from jaxbandit.fuse.program import INT, Value
+from jaxbandit.fuse.rules.elementwise import add, multiply
+from jaxbandit.fuse.site import Site, UnsupportedError, rule
+
+Combine = Callable[[Value, Value], Value]
+#: Where an update goes, and the conditions for making it beyond that place being in range.
+Target = tuple[Index, Sequence[Value | bool]]
+
+
+def _position(value: Value) -> Position:
+    """Narrow any integer to an index, keeping one that is out of range out of range."""
+    if value.dtype.itemsize >= INT.itemsize and value.dtype != INT:
+        value = arithmetic.clamp(-1 if value.dtype.kind == "i" else 0, value, np.iinfo(INT).max)
+    return known(value.cast(INT))
+
+
+def _in_window(start: Position, offset: Position, length: int, window: int) -> Position:
+    """Return the position to give `Array.nearest`. It clamps, which is all that a window of one needs."""
+    return start if window == 1 else clamped(start, length - window) + offset
+
+
+def _fits(start: Position, length: int, window: int) -> list[Value | bool]:
+    return [start >= 0, start <= length - window]
+
+
+@rule("dynamic_slice")
+def _dynamic_slice(site: Site, x: Array, *corner: Array) -> Array:
+    starts = [_position(start[()]) for start in corner]
+    return site.result(lambda index: x.nearest(list(map(_in_window, starts, index, x.shape, site.shape))), x.cost + 2)
+
+
+@rule("gather")
+def _gather(site: Site, x: Array, corners: Array) -> Array:
+    numbers, window = site["dimension_numbers"], site["slice_sizes"]
+    dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
+    window_axes = [axis for axis in range(len(x.shape)) if axis not in dropped]
+
+    def element(index: Index) -> Value:
+        batch = [at for axis, at in enumerate(index) if axis not in numbers.offset_dims]
+        offsets = dict(zip(window_axes, (index[axis] for axis in numbers.offset_dims), strict=True))
+        source = [offsets.get(axis, 0) for axis in range(len(x.shape))]
+        inside = []
+        for axis, batch_axis in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True):
+            source[axis] = batch[batch_axis]
+        for column, axis in enumerate(numbers.start_index_map):
+            start = _position(corners[[*batch, column]])
+            source[axis] = _in_window(start, source[axis], x.shape[axis], window[axis])
+            inside += _fits(start, x.shape[axis], window[axis])
+        if site["mode"] != GatherScatterMode.FILL_OR_DROP:
+            return x.nearest(source)
+        return all_of(site.program, inside).select(x.nearest(source), site["fill_value"] or 0)
+
+    return site.result(element, x.cost + corners.cost + 4)
+
+
+def _replace(old: Value, new: Value) -> Value:
+    return new
+
+
+def _combined(combine: Combine, enabled: Value, old: Value, update: Value) -> Value:
+    if combine is add and old.dtype.kind in "iu":
+        return old + enabled.select(update, 0)  # for a count, this is one instruction
+    return enabled.select(combine(old, update), old)
+
+
+def _updated(x: Array, updates: Array, target: Callable[[Index], Target], combine: Combine) -> Array:
+    """Combine each of `updates`, in order, with the element of `x` that `target` names."""
+    program = x.program
+
+    def change(array: Array, index: Index) -> tuple[Index, Value]:
+        place, conditions = target(index)
+        inside = [test for at, length in zip(place, x.shape, strict=True) for test in _fits(at, length, 1)]
+        place = [clamped(at, length - 1) for at, length in zip(place, x.shape, strict=True)]
+        return place, _combined(combine, all_of(program, [*conditions, *inside]), array[place], updates[index])
+
+    if not x.size:
+        return x
+    if updates.size > UNROLL_LIMIT:
+        copy = x.copy()
+
+        def store(index: Index) -> None:
+            place, value = change(copy, index)
+            program.store(copy.buffer, ravel(place, x.shape), value)
+
+        for_each(program, updates.shape, store)
+        return loaded(copy)
+    if x.size > UNROLL_LIMIT:
+        result = x if x.cost <= 4 * UNROLL_LIMIT else x.copy()
+        for index in indices(updates.shape):
+            result = Patched(result, *change(result, index))
+        return result
+    elements = x.values()
+    for index in indices(updates.shape):
+        (place, conditions), update = target(index), updates[index]
+        for flat, here in enumerate(indices(x.shape)):
+            hits = [at.equals(n) if isinstance(at, Value) else at == n for at, n in zip(place, here, strict=True)]
+            if not any(hit is False for hit in hits):
+                elements[flat] = _combined(combine, all_of(program, [*hits, *conditions]), elements[flat], update)
+    return Registers(program, x.shape, x.dtype, elements)
+
+
+@rule("dynamic_update_slice")
+def _dynamic_update_slice(site: Site, x: Array, updates: Array, *corner: Array) -> Array:
+    starts = [clamped(_position(start[()]), x.shape[axis] - updates.shape[axis]) for axis, start in enumerate(corner)]
+    return _updated(x, updates, lambda index: (list(map(operator.add, starts, index)), []), _replace)
+
+
+_SCATTERS: dict[str, Combine] = {
+    "scatter": _replace,
+    "scatter-add": add,
+    "scatter-sub": operator.sub,
+    "scatter-mul": multiply,
+    "scatter-min": arithmetic.minimum,
+    "scatter-max": arithmetic.maximum,
+}
+
+
+@rule(*_SCATTERS)
+def _scatter(site: Site, x: Array, corners: Array, updates: Array) -> Array:
+    numbers, combine = site["dimension_numbers"], _SCATTERS[site.eqn.primitive.name]
+    if combine is _replace and site["update_jaxpr"] is not None:
+        raise UnsupportedError("'.at[].apply'")
+    dropped = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
+    window_axes = dict(
+        zip((n for n in range(len(x.shape)) if n not in dropped), numbers.update_window_dims, strict=True)
+    )
+
+    def target(index: Index) -> Target:
+        batch = [at for axis, at in enumerate(index) if axis not in numbers.update_window_dims]
+        place = [index[window_axes[axis]] if axis in window_axes else 0 for axis in range(len(x.shape))]
+        conditions = []
+        for axis, batch_axis in zip(numbers.operand_batching_dims, numbers.scatter_indices_batching_dims, strict=True):
+            place[axis] = batch[batch_axis]
+        for column, axis in enumerate(numbers.scatter_dims_to_operand_dims):
+            start = _position(corners[[*batch, column]])
+            window = updates.shape[window_axes[axis]] if axis in window_axes else 1
+            if site["mode"] == GatherScatterMode.CLIP:
+                start = clamped(start, x.shape[axis] - window)
+            elif window > 1:  # a window that sticks out is dropped whole
+                conditions += _fits(start, x.shape[axis], window)
+            place[axis] = start + place[axis]
+        return place, conditions
+
+    return _updated(x, updates, target, combine)
