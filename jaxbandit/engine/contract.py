@@ -1,0 +1,102 @@
+"""What policies and environments must return, and the errors that say when they do not."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbandit.core.base import Environment, Policy, Spec, State
+from jaxbandit.core.choice import NAN_ARM
+from jaxbandit.core.errors import InputError, SimulationError
+from jaxbandit.core.settings import label
+
+
+def check_kind(name: str, thing: Any, kind: type) -> None:
+    if isinstance(thing, type) and issubclass(thing, kind):
+        raise InputError(f"{name}: {thing.__name__} is a class; call it, as in {thing.__name__}(...)")
+    if not isinstance(thing, kind):
+        raise InputError(f"{name}: expected a jb.{kind.__name__}, not {type(thing).__name__}")
+
+
+def check_pair(policy: Policy, env: Environment) -> None:
+    check_kind("policy", policy, Policy)
+    check_kind("env", env, Environment)
+    accepted, paid = policy.reward_range, env.reward_range
+    if accepted and paid and (paid[0] < accepted[0] or paid[1] > accepted[1]):
+        raise InputError(
+            f"{type(policy).__name__} needs rewards from {accepted[0]:g} to {accepted[1]:g}, "
+            f"but {type(env).__name__} pays rewards from {paid[0]:g} to {paid[1]:g}"
+        )
+
+
+def _array(owner: Any, method: str, value: Any, kinds: str, ndim: int, wanted: str) -> Array:
+    if isinstance(value, jax.Array | np.ndarray | np.generic | int | float):
+        value = jnp.asarray(value)
+        if value.ndim == ndim and value.size and getattr(value.dtype, "kind", "?") in kinds:
+            return value
+    found = f"{value.dtype}{list(value.shape)}" if isinstance(value, jax.Array) else type(value).__name__
+    raise InputError(f"{type(owner).__name__}.{method} must return {wanted}, not {found}")
+
+
+def checked_arm(policy: Policy, arm: Any) -> Array:
+    arm = _array(policy, "select", arm, "iu", 0, "one integer")
+    if arm.dtype.itemsize > 4:  # narrowing must not wrap a wild arm into range
+        arm = jnp.clip(arm, NAN_ARM if arm.dtype.kind == "i" else 0, np.iinfo(np.int32).max)
+    return arm.astype(np.int32)
+
+
+def checked_reward(env: Environment, reward: Any) -> Array:
+    return _array(env, "reward", reward, "biuf", 0, "one number").astype(float)
+
+
+def checked_means(env: Environment, means: Any) -> Array:
+    return _array(env, "expected_rewards", means, "biuf", 1, "an array of one mean for each arm").astype(float)
+
+
+def settled_state(owner: Any, method: str, first: State, second: State) -> State:
+    """Return the first state in the types of the second, so that ``init`` may write 0 for what becomes a float."""
+    name = type(owner).__name__
+    if jax.tree.structure(first) != jax.tree.structure(second):
+        raise InputError(
+            f"{name}.{method} must return a state with the structure that init gave, "
+            f"{jax.tree.structure(first)}, not {jax.tree.structure(second)}"
+        )
+
+    def settle(path: Any, before: Any, after: jax.ShapeDtypeStruct) -> Array:
+        before = jnp.asarray(before)
+        if before.shape != after.shape or (
+            before.dtype != after.dtype and jnp.result_type(before, after) != after.dtype
+        ):
+            raise InputError(
+                f"{name}.{method} changed state{jax.tree_util.keystr(path)} from {before.dtype}{list(before.shape)} "
+                f"to {after.dtype}{list(after.shape)}; shapes and types must stay as init made them"
+            )
+        return before if jax.dtypes.issubdtype(before.dtype, jax.dtypes.prng_key) else before.astype(after.dtype)
+
+    return jax.tree.map_with_path(settle, first, second)
+
+
+def is_faulty(policy: Policy, spec: Spec, arm: Array, reward: Array, regret: Array) -> Array:
+    sound = (arm.astype(np.uint32) < spec.arms) & (jnp.abs(reward) + regret < jnp.inf)
+    if policy.reward_range:
+        sound &= (reward >= policy.reward_range[0]) & (reward <= policy.reward_range[1])
+    return ~sound
+
+
+def fault_error(policy: Policy, env: Environment, spec: Spec, when: str, arm: int, reward: float) -> SimulationError:
+    """Explain a step that `is_faulty`."""
+    low, high = policy.reward_range or (-math.inf, math.inf)
+    if arm == NAN_ARM:
+        cause = "the policy gave an arm a NaN score"
+    elif not 0 <= arm < spec.arms:
+        cause = f"the policy chose arm {arm}, which is out of range (0 to {spec.arms - 1})"
+    elif not math.isfinite(reward):
+        cause = f"arm {arm} paid a reward of {'NaN' if math.isnan(reward) else reward}"
+    elif not low <= reward <= high:
+        cause = f"arm {arm} paid a reward of {reward:g}, but the policy needs rewards from {low:g} to {high:g}"
+    else:
+        cause = "the environment gave an arm a mean that is NaN or infinite"
+    return SimulationError(f"{label(policy)} on {label(env)}, {when}: {cause}")

@@ -1,0 +1,78 @@
+"""Parts a policy or environment into its numbers and the rest. Those with the same rest share one kernel."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jaxbandit.core.base import Spec
+from jaxbandit.core.errors import InputError
+from jaxbandit.core.settings import Configured, as_floats
+from jaxbandit.engine.step import count_arms
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """What compiled code depends on. Each leaf is the type of a number, or else the value itself."""
+
+    kind: type
+    structure: Any
+    leaves: tuple[Any, ...]
+    x64: bool
+
+    @property
+    def types(self) -> list[jax.ShapeDtypeStruct]:
+        return [leaf for leaf in self.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
+
+    def filled(self, numbers: list[Any]) -> Any:
+        remaining = iter(numbers)
+        leaves = [next(remaining) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf for leaf in self.leaves]
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+class Parted(NamedTuple):
+    original: Any
+    skeleton: Skeleton
+    numbers: list[np.ndarray]
+
+
+def parted(thing: Configured) -> Parted:
+    floats = {field.name for field in dataclasses.fields(thing) if "float" in str(field.type)}
+    paths_and_leaves, structure = jax.tree.flatten_with_path(thing)
+    numbers, leaves = [], []
+    for (first, *_), leaf in paths_and_leaves:
+        if isinstance(leaf, jax.core.Tracer):
+            raise InputError("simulate cannot run under jit, vmap or grad; use jb.rollout there")
+        if isinstance(leaf, bool | np.bool_) or not eqx.is_array_like(leaf):
+            leaves.append(leaf)
+            continue
+        if jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key):
+            raise InputError(f"{type(thing).__name__}: {first.name} is a random key; use the key that init is given")
+        number = np.asarray(as_floats(leaf) if np.ndim(leaf) == 0 and first.name in floats else leaf)
+        narrowed = number.astype(jax.dtypes.canonicalize_dtype(number.dtype))
+        if number.dtype.kind in "iu" and (narrowed != number).any():
+            raise InputError(f"{type(thing).__name__}: {first.name} does not fit in {narrowed.dtype}")
+        numbers.append(narrowed)
+        leaves.append(jax.ShapeDtypeStruct(narrowed.shape, narrowed.dtype))
+    return Parted(thing, Skeleton(type(thing), structure, tuple(leaves), jax.config.jax_enable_x64), numbers)  # type: ignore[attr-defined]
+
+
+@functools.lru_cache(maxsize=256)
+def arms_of(env: Skeleton) -> int:
+    found = []
+    jax.eval_shape(lambda numbers: found.append(count_arms(env.filled(numbers))), env.types)
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that decides a kernel. Setting values, the seed and the number of runs are not in it."""
+
+    policy: Skeleton
+    env: Skeleton
+    spec: Spec
+    rows: int

@@ -1,0 +1,136 @@
+"""The function that the engines compile: one run, for one chunk of time."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbandit.core import keys
+from jaxbandit.core.sums import Sum
+from jaxbandit.engine import contract
+from jaxbandit.engine.model import Model
+from jaxbandit.engine.schedule import Chunk
+from jaxbandit.engine.step import Run, States
+from jaxbandit.fuse.jaxprs import is_key
+
+#: The columns of a recorded row. Regret is cumulative; the others are totals since the last recorded row.
+CURVES = ("regret", "reward", "optimal")
+
+
+class Numbers(NamedTuple):
+    """The numeric settings of one policy and one environment."""
+
+    policy: list[Any]
+    env: list[Any]
+
+
+class Fault(NamedTuple):
+    """A run's first faulty step, or step 0 if it has had none."""
+
+    step: Array
+    arm: Array
+    reward: Array
+
+
+class Totals(NamedTuple):
+    regret: Sum
+    reward: Sum
+    optimal: Array
+    pulls: Array
+    fault: Fault
+
+
+class Progress(NamedTuple):
+    """All there is to a run between chunks."""
+
+    states: list[Array]  # flattened, with keys as plain words
+    totals: Totals
+    reward_when_recorded: Sum
+    optimal_when_recorded: Array
+
+
+def _first_progress(run: Run, states: States) -> Progress:
+    count, total = jnp.zeros((), np.int32), Sum.full()
+    totals = Totals(total, total, count, jnp.zeros(run.spec.arms, np.int32), Fault(count, count, total.total))
+    return Progress(_flattened(states), totals, total, count)
+
+
+def _flattened(states: States) -> list[Array]:
+    return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(states)]
+
+
+def _restored(leaves: list[Array], like: States) -> States:
+    def restore(leaf: Array, model: Array) -> Array:
+        return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(model)) if is_key(model) else leaf
+
+    return jax.tree.map(restore, jax.tree.unflatten(jax.tree.structure(like), leaves), like)
+
+
+def _run(model: Model, numbers: Numbers, seed: Array, number: Array) -> Run:
+    policy, env = model.policy.filled(numbers.policy), model.env.filled(numbers.env)
+    return Run(policy, env, keys.key_from_words(seed, number), model.spec)
+
+
+class Types(NamedTuple):
+    """The shapes and types of the arguments of `play_chunk`."""
+
+    numbers: Numbers
+    seed: Any
+    chunk: Chunk
+    run: Any
+    progress: Progress
+
+
+def types_of(model: Model) -> Types:
+    """Trace the start of a run and one step, which also shows up any breach of the contract."""
+    typed: Any = jax.ShapeDtypeStruct
+    numbers, seed, number = Numbers(model.policy.types, model.env.types), typed((2,), np.uint32), typed((), np.uint32)
+
+    def first_progress(*arguments: Any) -> Progress:
+        run = _run(model, *arguments)
+        return _first_progress(run, run.start())
+
+    chunk = Chunk(typed((), np.int32), typed((model.rows,), np.int32), typed((model.rows,), bool))
+    return Types(numbers, seed, chunk, number, jax.eval_shape(first_progress, numbers, seed, number))
+
+
+def play_chunk(
+    model: Model, numbers: Numbers, seed: Array, chunk: Chunk, number: Array, progress: Progress
+) -> tuple[Progress, Array]:
+    """Take run `number` through `chunk`. Return its progress, and its curves with shape ``(rows, len(CURVES))``.
+
+    In a chunk that starts at 0, the `progress` given is ignored.
+    """
+    run = _run(model, numbers, seed, number)
+    start = run.start()
+
+    def one_step(played: Array, carry: tuple[States, Totals]) -> tuple[States, Totals]:
+        (states, totals), t = carry, played + 1
+        states, pull = run.step(states, t)
+
+        def first_fault() -> Fault:
+            this = Fault(t, pull.arm, pull.reward)
+            return jax.tree.map(lambda new, old: jnp.where(totals.fault.step == 0, new, old), this, totals.fault)
+
+        faulty = contract.is_faulty(run.policy, model.spec, pull.arm, pull.reward, pull.regret)
+        return states, Totals(
+            totals.regret.add(pull.regret),
+            totals.reward.add(pull.reward),
+            totals.optimal + pull.optimal,
+            totals.pulls + (lax.iota(np.int32, model.spec.arms) == pull.arm),
+            lax.cond(faulty, first_fault, lambda: totals.fault),
+        )
+
+    def one_row(carry: Any, row: tuple[Array, Array]) -> tuple[Any, Array]:
+        (played, states, totals, marks), (stop, recorded) = carry, row
+        states, totals = lax.fori_loop(played, stop, one_step, (states, totals))
+        curves = [totals.regret.total, totals.reward.since(marks[0]), (totals.optimal - marks[1]).astype(float)]
+        marks = jax.tree.map(lambda new, old: jnp.where(recorded, new, old), (totals.reward, totals.optimal), marks)
+        return (stop, states, totals, marks), jnp.stack(curves)
+
+    leaves, totals, *marks = lax.cond(chunk.start == 0, lambda: _first_progress(run, start), lambda: progress)
+    carry = (chunk.start, _restored(leaves, start), totals, tuple(marks))
+    (_, states, totals, marks), curves = lax.scan(one_row, carry, (chunk.stops, chunk.recorded))
+    return Progress(_flattened(states), totals, *marks), curves

@@ -1,0 +1,117 @@
+"""One step of one run. Every engine, and `rollout`, runs this code."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxbandit.core import keys
+from jaxbandit.core.base import Environment, Observation, Policy, Spec, State
+from jaxbandit.core.checks import MAX_STEPS, whole_number
+from jaxbandit.core.keys import Purpose, step_key
+from jaxbandit.engine import contract
+from jaxbandit.engine.nan_scores import reporting_nan_scores
+
+
+class States(NamedTuple):
+    policy: State
+    env: State
+
+
+class Pull(NamedTuple):
+    """What happened at a step. `regret` is the best mean less the chosen arm's, and `optimal` says if that is 0."""
+
+    arm: Array
+    reward: Array
+    regret: Array
+    optimal: Array
+
+
+class Trace(NamedTuple):
+    """A whole run: the fields of `Pull`, each with shape ``(steps,)``, and the policy's final state."""
+
+    arm: Array
+    reward: Array
+    regret: Array
+    optimal: Array
+    state: State
+
+
+def true_means(env: Environment, state: State, obs: Observation) -> Array:
+    return contract.checked_means(env, env.expected_rewards(state, obs))
+
+
+def count_arms(env: Environment) -> int:
+    def means() -> Array:
+        return true_means(env, env.init(keys.run_key(0, 0)), Observation(t=jnp.int32(1)))
+
+    return jax.eval_shape(means).shape[0]
+
+
+def step(policy: Policy, env: Environment, key: Array, states: States, t: Array) -> tuple[States, Pull]:
+    obs = Observation(t=t)
+    means = true_means(env, states.env, obs)
+    chosen = reporting_nan_scores(
+        lambda: contract.checked_arm(policy, policy.select(step_key(key, t, Purpose.SELECT), states.policy, obs))
+    )
+    # An arm out of range is reported through `chosen`. Capping it lets the compiler drop later range checks.
+    arm = jnp.minimum(chosen.astype(np.uint32), means.size - 1).astype(np.int32)
+    reward = contract.checked_reward(env, env.reward(step_key(key, t, Purpose.REWARD), states.env, obs, arm))
+    following = States(
+        policy.update(step_key(key, t, Purpose.UPDATE), states.policy, obs, arm, reward),
+        env.advance(step_key(key, t, Purpose.ADVANCE), states.env, obs, arm),
+    )
+    regret = means.max() - means[arm]
+    return following, Pull(chosen, reward, regret, regret == 0)
+
+
+class Run:
+    """One run of a policy in an environment, ready to be stepped inside a JAX loop."""
+
+    def __init__(self, policy: Policy, env: Environment, key: Array, spec: Spec) -> None:
+        self.policy, self.env, self.key, self.spec = policy, env, key, spec
+        # Jitted so that it is traced once, though `start` looks at its types before a loop calls it.
+        self.step = jax.jit(lambda states, t: step(policy, env, key, states, t))
+
+    def start(self) -> States:
+        first: Any = States(
+            self.policy.init(step_key(self.key, 0, Purpose.POLICY_INIT), self.spec),
+            self.env.init(step_key(self.key, 0, Purpose.PROBLEM)),
+        )
+        second, _ = self.step.eval_shape(first, np.int32(1))
+        return States(
+            contract.settled_state(self.policy, "update", first.policy, second.policy),
+            contract.settled_state(self.env, "advance", first.env, second.env),
+        )
+
+
+def rollout(policy: Policy, env: Environment, key: Array, steps: int) -> Trace:
+    """Play one run and return all of it. This is a pure function, for your own ``jit``, ``vmap`` and ``grad``.
+
+    Args:
+        key: Any JAX key. ``run_key(seed, run)`` replays that run of ``simulate(..., seed=seed)``.
+        steps: A Python int, so static under ``jit``.
+
+    Raises:
+        SimulationError: As `simulate` does. Under ``jit`` or ``vmap`` no error can depend on values, so there `reward`
+            and `regret` are NaN from the first faulty step on.
+
+    >>> import jaxbandit as jb
+    >>> trace = jb.rollout(jb.UCB(), jb.envs.Bernoulli([0.2, 0.5, 0.8]), jax.random.key(0), steps=3)
+    >>> sorted(trace.arm.tolist())
+    [0, 1, 2]
+    """
+    contract.check_pair(policy, env)
+    spec = Spec(arms=count_arms(env), steps=whole_number("steps", steps, 1, MAX_STEPS))
+    run = Run(policy, env, keys.as_run_key(key), spec)
+    states, pulls = lax.scan(run.step, run.start(), jnp.arange(1, spec.steps + 1, dtype=np.int32))
+    faulty = contract.is_faulty(policy, spec, pulls.arm, pulls.reward, pulls.regret)
+    if not isinstance(faulty, jax.core.Tracer) and faulty.any():
+        first = int(faulty.argmax())
+        arm, reward = (lax.stop_gradient(values[first]).item() for values in (pulls.arm, pulls.reward))
+        raise contract.fault_error(policy, env, spec, f"step {first + 1}", arm, reward)
+    spoilt = lax.cummax(faulty.astype(np.int32)) > 0
+    reward, regret = (jnp.where(spoilt, jnp.nan, values) for values in (pulls.reward, pulls.regret))
+    return Trace(pulls.arm, reward, regret, pulls.optimal & ~spoilt, states.policy)

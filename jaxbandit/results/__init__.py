@@ -1,0 +1,1 @@
+"""The results Dataset: its schema, its summary and its files."""

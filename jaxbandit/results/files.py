@@ -1,0 +1,59 @@
+"""Results as netCDF files."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import xarray as xr
+
+from jaxbandit.core.errors import InputError
+from jaxbandit.results.schema import FORMAT_VERSION
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a place to write to. What is there then becomes `path` in one step, so no failure leaves half a file."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".jaxbandit-") as folder:
+            yield Path(folder, path.name)
+            Path(folder, path.name).replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def save(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Write results to a netCDF file, which any netCDF reader can open.
+
+    A file that is already there is kept, and is an error, unless it holds these same results or `overwrite` is set.
+    """
+    path = Path(path).expanduser()
+    if not isinstance(results, xr.Dataset) or "format_version" not in results.attrs:
+        raise InputError(
+            f"save takes the Dataset that jb.simulate returns, and then a path; not {type(results).__name__}"
+        )
+    if path.exists() and not overwrite:
+        with contextlib.suppress(InputError):
+            if load(path).identical(results):
+                return
+        raise InputError(f"{path} exists and holds something else; choose another name, or pass overwrite=True")
+    with replacing(path) as draft:
+        results.to_netcdf(draft, engine="h5netcdf")
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Read results that `save` wrote, into memory. Nothing in the file is imported or run."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"cannot read {path}: there is no such file")
+    try:
+        results = xr.load_dataset(path, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(f"cannot read {path} as netCDF: {error}") from error
+    version = results.attrs.get("format_version")
+    if version is None:
+        raise InputError(f"{path} is a netCDF file, but jaxbandit did not write it")
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this jaxbandit reads format {FORMAT_VERSION}; upgrade it")
+    return results

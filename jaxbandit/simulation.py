@@ -1,0 +1,152 @@
+"""`simulate`: groups a study by kernel, drives an engine for each group, and labels the result."""
+
+import collections
+import importlib.metadata
+import itertools
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from jaxbandit.core import checks
+from jaxbandit.core.base import Environment, Policy, Spec
+from jaxbandit.core.errors import InputError
+from jaxbandit.core.keys import seed_words
+from jaxbandit.core.settings import label, settings_of
+from jaxbandit.engine import contract, schedule
+from jaxbandit.engine.driver import Pair, Request, drive
+from jaxbandit.engine.model import Model, Parted, arms_of, parted
+from jaxbandit.engine.selection import ENGINES, engine_for, explaining_tracers
+from jaxbandit.results.schema import Entry, Table
+
+T = TypeVar("T")
+OneOrMore: TypeAlias = T | Iterable[T] | Mapping[str, T]
+
+
+def simulate(
+    policies: OneOrMore[Policy],
+    envs: OneOrMore[Environment],
+    *,
+    steps: int,
+    runs: int,
+    seed: int = 0,
+    engine: str = "auto",
+    record: int | Sequence[int] | None = None,
+    quantiles: Sequence[float] = (),
+    threads: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> xr.Dataset:
+    """Play every policy in every environment, many times over.
+
+    Run r of each policy meets the same problem and the same reward noise, so differences between policies are paired.
+
+    Args:
+        policies, envs: One object, a list, or a dict from labels of your own to objects.
+        steps: The pulls in each run.
+        runs: The independent runs of each policy in each environment.
+        seed: From 0 to 2⁶³ − 1. Different seeds share no runs.
+        engine: ``"fused"``, ``"xla"``, or ``"auto"`` for the faster one that can run the policy.
+        record: How many steps to record, or which. By default all, up to 2,000.
+        quantiles: Quantiles of regret to record, such as ``(0.05, 0.5, 0.95)``.
+        threads: By default, one for each core. Results do not depend on it.
+        progress: Called now and then with the pulls made and the pulls in all.
+
+    Returns:
+        A Dataset with `env` and `policy` dimensions; docs/results.md gives its layout.
+
+    Raises:
+        InputError: Before any run, for an argument that cannot be used.
+        SimulationError: For a NaN score or reward, an arm out of range, or a reward that the policy cannot model.
+
+    >>> import jaxbandit as jb
+    >>> results = jb.simulate(jb.EpsilonGreedy(1.0), jb.envs.Bernoulli([0.2, 0.8]), steps=10, runs=100_000)
+    >>> round(results["regret"].sel(step=10).item(), 1)
+    3.0
+    """
+    steps = checks.whole_number("steps", steps, 1, checks.MAX_STEPS)
+    checks.one_of("engine", engine, ENGINES)
+    request = Request(
+        runs=checks.whole_number("runs", runs, 1, checks.MAX_RUNS),
+        seed=seed_words(seed),
+        recorded=schedule.recorded_steps(steps, record),
+        quantiles=_checked_quantiles(quantiles),
+        threads=_cores() if threads is None else checks.whole_number("threads", threads, 1, 4096),
+    )
+    policy_entries, policy_parts = _listed("policies", policies, Policy)
+    env_entries, env_parts = _listed("envs", envs, Environment)
+    groups = _grouped(policy_parts, env_parts, steps, schedule.rows_for(len(request.recorded)))
+    engines = {model: engine_for(model, engine) for model in groups}
+
+    axes = {"step": request.recorded, "run": np.arange(request.runs)}
+    axes["arm"] = np.arange(max(model.spec.arms for model in groups))
+    axes |= {"quantile": np.array(request.quantiles)} if request.quantiles else {}
+    table = Table(env_entries, policy_entries, axes)
+    report = _reporter(progress, len(policy_parts) * len(env_parts) * request.runs * steps)
+    for model, places in groups.items():
+        engines[model].compile()
+        pairs = [Pair(policy_parts[policy], env_parts[env]) for env, policy in places]
+        for place, variables in zip(places, drive(model, engines[model], pairs, request, report), strict=True):
+            table.put(*place, variables)
+
+    arguments = {"steps": steps, "runs": request.runs, "seed": int(seed), "quantiles": list(request.quantiles)}
+    arguments["record"] = request.recorded.tolist() if np.iterable(record) else record and int(record)  # type: ignore[assignment, arg-type]
+    provenance = {
+        "engine": ", ".join(sorted({used.name for used in engines.values()})),
+        "device": ", ".join(sorted({used.device for used in engines.values()})),
+        "precision": "float64" if policy_parts[0].skeleton.x64 else "float32",
+        "versions": _VERSIONS,
+    }
+    return table.dataset(arguments, provenance)
+
+
+_VERSIONS = json.dumps({name: importlib.metadata.version(name) for name in ("jaxbandit", "jax", "jaxlib", "llvmlite")})
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _checked_quantiles(quantiles: Any) -> tuple[float, ...]:
+    shares = list(quantiles) if np.iterable(quantiles) and not isinstance(quantiles, str) else [quantiles]
+    for share in shares:
+        checks.PROBABILITY("each of quantiles", share)
+    return tuple(dict.fromkeys(map(float, shares)))
+
+
+def _listed(name: str, given: Any, kind: type) -> tuple[list[Entry], list[Parted]]:
+    things = list(given.values()) if isinstance(given, Mapping) else list(given) if np.iterable(given) else [given]
+    if not things:
+        raise InputError(f"{name} is empty")
+    for thing in things:
+        contract.check_kind(name, thing, kind)
+    parts = [parted(thing) for thing in things]
+    labels = map(str, given) if isinstance(given, Mapping) else map(label, things)
+    return [
+        Entry(text, type(thing).__name__, settings_of(thing)) for text, thing in zip(labels, things, strict=True)
+    ], parts
+
+
+def _grouped(policies: list[Parted], envs: list[Parted], steps: int, rows: int) -> dict[Model, list[tuple[int, int]]]:
+    """Return the (env, policy) positions that each kernel serves."""
+    groups = collections.defaultdict(list)
+    for (row, env), (column, policy) in itertools.product(enumerate(envs), enumerate(policies)):
+        contract.check_pair(policy.original, env.original)
+        with explaining_tracers(type(env.original).__name__):
+            spec = Spec(arms=arms_of(env.skeleton), steps=steps)
+        groups[Model(policy.skeleton, env.skeleton, spec, rows)].append((row, column))
+    return groups
+
+
+def _reporter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[int], None]:
+    made = 0
+
+    def report(pulls: int) -> None:
+        nonlocal made
+        made += pulls
+        if progress:
+            progress(made, total)
+
+    return report
