@@ -77,7 +77,7 @@ def simulate(
     )
     policy_entries, policy_parts = _listed("policies", policies, Policy)
     env_entries, env_parts = _listed("envs", envs, Environment)
-    groups = _grouped(policy_parts, env_parts, steps, schedule.rows_for(len(request.recorded)))
+    groups = _grouped(policy_parts, env_parts, steps, request)
     engines = {model: engine_for(model, engine) for model in groups}
 
     axes = {"step": request.recorded, "run": np.arange(request.runs)}
@@ -129,14 +129,16 @@ def _listed(name: str, given: Any, kind: type) -> tuple[list[Entry], list[Parted
     ], parts
 
 
-def _grouped(policies: list[Parted], envs: list[Parted], steps: int, rows: int) -> dict[Model, list[tuple[int, int]]]:
+def _grouped(
+    policies: list[Parted], envs: list[Parted], steps: int, request: Request
+) -> dict[Model, list[tuple[int, int]]]:
     """Return the (env, policy) positions that each kernel serves."""
-    groups = collections.defaultdict(list)
+    groups, rows = collections.defaultdict(list), schedule.rows_for(len(request.recorded))
     for (row, env), (column, policy) in itertools.product(enumerate(envs), enumerate(policies)):
         contract.check_pair(policy.original, env.original)
         with explaining_tracers(type(env.original).__name__):
             spec = Spec(arms=arms_of(env.skeleton), steps=steps)
-        groups[Model(policy.skeleton, env.skeleton, spec, rows)].append((row, column))
+        groups[Model(policy.skeleton, env.skeleton, spec, rows, bool(request.quantiles))].append((row, column))
     return groups
 
 

@@ -30,7 +30,7 @@ def argmax(key: Array, scores: ArrayLike) -> Array:
         skipped = draws.to_index(draws.words(key), ties)
         return jnp.where(ties > 0, jnp.sum(jnp.cumsum(best, dtype=np.int32) <= skipped, dtype=np.int32), NAN_ARM)
 
-    return lax.cond(ties == 1, lambda: lax.argmax(best, 0, np.int32), among_ties)
+    return lax.cond(ties == 1, lambda: jnp.where(best, lax.iota(np.int32, best.size), 0).max(), among_ties)
 
 
 def argmax_probabilities(scores: Array) -> Array:

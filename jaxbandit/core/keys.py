@@ -11,6 +11,7 @@ So making a key calls no generator, and a path that is known when compiling cost
 """
 
 import enum
+import functools
 import math
 
 import jax
@@ -48,22 +49,22 @@ def philox(seed0: Array, seed1: Array, a: Array, b: Array, c: Array, d: Array) -
     return jnp.stack([a, b, c, d], axis=-1)
 
 
-@jax.jit
-def block_for_several_steps(*words: Array) -> Array:
-    """`philox` under a name of its own, so that an engine can keep its result while its arguments stand still."""
-    return philox(*words)
+@functools.partial(jax.jit, static_argnums=0)
+def block_for_several_steps(steps: int, *words: Array) -> Array:
+    """`philox` with a row for each step. Its own name lets an engine keep the result until the arguments change."""
+    return philox(*words).reshape(steps, -1)
 
 
 def _random_words(key: Array, count: int) -> Array:
     seed0, seed1, run, step, path0, path1 = jnp.unstack(key)
-    if count > 2:
+    if count not in (1, 2):
         blocks = path0 + lax.iota(np.uint32, -(-count // 4))
         return philox(seed0, seed1, blocks, run, step, path1).ravel()[:count]
     # Most draws need only part of a block, so 4 or 2 neighbouring steps share one. Steps are below 2**31, which
     # leaves the top bits of that word to tell shared blocks from each other and from the rest.
     shift, tag = (np.uint32(2), np.uint32(0xC0000000)) if count == 1 else (np.uint32(1), np.uint32(0x80000000))
-    block = block_for_several_steps(seed0, seed1, path0, run, step >> shift | tag, path1)
-    return lax.dynamic_slice(block, [step * np.uint32(count) & np.uint32(3)], [count])
+    block = block_for_several_steps(4 // count, seed0, seed1, path0, run, step >> shift | tag, path1)
+    return block[step & np.uint32(len(block) - 1)]
 
 
 def _random_bits(key: Array, bit_width: int, shape: tuple[int, ...]) -> Array:

@@ -1,13 +1,13 @@
 """What the driver asks of an engine."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from jaxbandit.engine.pooling import Moments
 from jaxbandit.engine.recording import Numbers, Totals
 from jaxbandit.engine.schedule import Chunk
+from jaxbandit.fuse import Moments
 
 
 class Tile(NamedTuple):
@@ -23,9 +23,10 @@ class Played(NamedTuple):
     """What a tile gave in one chunk. The arrays may be overwritten by the worker's next call."""
 
     moments: Moments  # each (rows, curves)
-    totals: Callable[[], Totals]  # each with the runs as its first axis
-    faulty: bool
-    regrets: Callable[[], np.ndarray]  # (rows, runs)
+    totals: Totals
+    regrets: Any  # at each row, if the Model keeps them
+    #: Turns an array of `totals` or `regrets`, laid out as the engine likes, into one with the tile's runs first.
+    by_run: Callable[[Any], np.ndarray]
 
 
 #: Plays a chunk of some tiles, from the seed's two words. It keeps their progress for a call with the next chunk.
@@ -37,12 +38,13 @@ class Engine(Protocol):
 
     name: str
     device: str
-    tile_runs: int
+    #: The runs in a setting's first tiles, and the most that later ones grow to.
+    tile_runs: tuple[int, int]
     tiles_per_call: int
     chunk_steps: int
 
     def compile(self) -> None:
         """Do the slow part of getting ready, unless it has been done."""
 
-    def worker(self) -> Worker:
-        """Return a worker for one thread."""
+    def worker(self, most_runs: int) -> Worker:
+        """Return a worker for one thread. No tile will have more than `most_runs`."""

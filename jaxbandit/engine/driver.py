@@ -15,9 +15,10 @@ from jaxbandit.core.settings import label
 from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.base import Engine, Played, Tile
 from jaxbandit.engine.model import Model, Parted
-from jaxbandit.engine.pooling import Moments, Pool
+from jaxbandit.engine.pooling import Pool
 from jaxbandit.engine.quantiles import QuantileSketch
-from jaxbandit.engine.recording import CURVES, Numbers
+from jaxbandit.engine.recording import CURVES, Fault, Numbers
+from jaxbandit.fuse import Moments
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,21 @@ class _Crew:
         self.local, self.stopping = threading.local(), threading.Event()
         self.pulls_made: collections.deque[int] = collections.deque()
 
+    def tiles(self) -> Iterator[Tile]:
+        """Small tiles share a small study among the cores, and larger ones make less of a large study's overhead."""
+        runs, (smallest, largest) = self.request.runs, self.engine.tile_runs
+        for setting, (policy, env) in enumerate(self.pairs):
+            first = 0
+            while first < runs:
+                size = min(largest, smallest * max(1, first // (8 * smallest)), runs - first)
+                yield Tile(setting, Numbers(policy.numbers, env.numbers), first, size)
+                first += size
+
+    def chunks(self) -> Iterator[schedule.Chunk]:
+        return schedule.chunks(self.model.spec.steps, self.request.recorded, self.model.rows, self.engine.chunk_steps)
+
     def batches(self) -> Iterator[list[Tile]]:
-        runs, size = self.request.runs, self.engine.tile_runs
-        tiles = (
-            Tile(setting, Numbers(policy.numbers, env.numbers), first, min(size, runs - first))
-            for setting, (policy, env) in enumerate(self.pairs)
-            for first in range(0, runs, size)
-        )
+        tiles = self.tiles()
         while batch := list(itertools.islice(tiles, self.engine.tiles_per_call)):
             yield batch
 
@@ -118,29 +127,29 @@ class _Crew:
 
     def play(self, tiles: list[Tile]) -> list[_TileResult]:
         if not hasattr(self.local, "worker"):
-            self.local.worker = self.engine.worker()
-        request, model = self.request, self.model
+            self.local.worker = self.engine.worker(self.request.runs)
+        request = self.request
         shape = (len(tiles), len(Moments._fields), len(request.recorded), len(CURVES))
         moments = np.empty(shape)
         regrets: list[list[np.ndarray]] = [[] for _ in tiles]
         done = 0
-        for chunk in schedule.chunks(model.spec.steps, request.recorded, model.rows, self.engine.chunk_steps):
+        for chunk in self.chunks():
             if self.stopping.is_set():
                 return []
             all_played, rows = self.local.worker(tiles, request.seed, chunk), np.count_nonzero(chunk.recorded)
             for n, played in enumerate(all_played):
-                if played.faulty:
+                if played.by_run(played.totals.fault.step).any():
                     raise self.explained(tiles[n], played)
                 for kept, part in zip(moments[n], played.moments, strict=True):
                     kept[done : done + rows] = part[:rows]
                 if request.quantiles:
-                    regrets[n].append(played.regrets()[:rows].copy())
+                    regrets[n].append(played.by_run(played.regrets).T[:rows].copy())
             done += rows
             self.pulls_made.append(sum(tile.runs for tile in tiles) * int(chunk.stops[-1] - chunk.start))
         return [_finished(*parts) for parts in zip(tiles, all_played, moments, regrets, strict=True)]
 
     def explained(self, tile: Tile, played: Played) -> SimulationError:
-        fault, (policy, env) = played.totals().fault, self.pairs[tile.setting]
+        fault, (policy, env) = Fault(*map(played.by_run, played.totals.fault)), self.pairs[tile.setting]
         lane = int(np.flatnonzero(fault.step)[0])
         when = f"run {tile.first_run + lane}, step {fault.step[lane]}"
         arm, reward = int(fault.arm[lane]), float(fault.reward[lane])
@@ -148,7 +157,7 @@ class _Crew:
 
 
 def _finished(tile: Tile, played: Played, moments: np.ndarray, regrets: list[np.ndarray]) -> _TileResult:
-    totals = played.totals()
-    per_run = np.array([totals.regret.total, totals.reward.total, totals.optimal], np.float64)
-    pulls = totals.pulls.sum(axis=0, dtype=np.int64)
+    totals, by_run = played.totals, played.by_run
+    per_run = np.array([by_run(totals.regret.total), by_run(totals.reward.total), by_run(totals.optimal)], np.float64)
+    pulls = by_run(totals.pulls).sum(axis=0, dtype=np.int64)
     return _TileResult(tile, Moments(*moments), per_run, pulls, np.concatenate(regrets) if regrets else None)

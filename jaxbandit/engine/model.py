@@ -76,3 +76,4 @@ class Model:
     env: Skeleton
     spec: Spec
     rows: int
+    keeps_regrets: bool  # each run's, at each row, for quantiles

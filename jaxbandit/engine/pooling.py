@@ -1,24 +1,8 @@
 """Means and standard errors over runs, in an order that depends on nothing but the runs' numbers."""
 
-from typing import Any, NamedTuple
-
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-
-class Moments(NamedTuple):
-    """Sums of some runs' differences from the first of them, and of the squares. Raw squares would lose the variance."""
-
-    first: Any
-    differences: Any
-    squares: Any
-
-
-def deviation(values: Array, first: Array, counted: Array) -> tuple[Array, Array]:
-    """Return what `values` add to the two sums of Moments."""
-    difference = jnp.where(counted, values - first, 0)
-    return difference, difference * difference
+from jaxbandit.fuse import Moments
 
 
 class Pool:

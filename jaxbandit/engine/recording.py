@@ -98,10 +98,11 @@ def types_of(model: Model) -> Types:
 
 def play_chunk(
     model: Model, numbers: Numbers, seed: Array, chunk: Chunk, number: Array, progress: Progress
-) -> tuple[Progress, Array]:
-    """Take run `number` through `chunk`. Return its progress, and its curves with shape ``(rows, len(CURVES))``.
+) -> tuple[Progress, Array, Array | None]:
+    """Take run `number` through `chunk`. In a chunk that starts at 0, the `progress` given is ignored.
 
-    In a chunk that starts at 0, the `progress` given is ignored.
+    Returns:
+        Its progress, its curves with shape ``(rows, len(CURVES))``, and their first column if the Model keeps that.
     """
     run = _run(model, numbers, seed, number)
     start = run.start()
@@ -123,14 +124,14 @@ def play_chunk(
             lax.cond(faulty, first_fault, lambda: totals.fault),
         )
 
-    def one_row(carry: Any, row: tuple[Array, Array]) -> tuple[Any, Array]:
+    def one_row(carry: Any, row: tuple[Array, Array]) -> tuple[Any, Any]:
         (played, states, totals, marks), (stop, recorded) = carry, row
         states, totals = lax.fori_loop(played, stop, one_step, (states, totals))
         curves = [totals.regret.total, totals.reward.since(marks[0]), (totals.optimal - marks[1]).astype(float)]
         marks = jax.tree.map(lambda new, old: jnp.where(recorded, new, old), (totals.reward, totals.optimal), marks)
-        return (stop, states, totals, marks), jnp.stack(curves)
+        return (stop, states, totals, marks), (jnp.stack(curves), curves[0] if model.keeps_regrets else None)
 
     leaves, totals, *marks = lax.cond(chunk.start == 0, lambda: _first_progress(run, start), lambda: progress)
     carry = (chunk.start, _restored(leaves, start), totals, tuple(marks))
-    (_, states, totals, marks), curves = lax.scan(one_row, carry, (chunk.stops, chunk.recorded))
-    return Progress(_flattened(states), totals, *marks), curves
+    (_, states, totals, marks), rows = lax.scan(one_row, carry, (chunk.stops, chunk.recorded))
+    return Progress(_flattened(states), totals, *marks), *rows

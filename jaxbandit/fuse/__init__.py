@@ -5,7 +5,7 @@
 Nothing here knows of bandits.
 """
 
-from jaxbandit.fuse.kernel import Kernel
+from jaxbandit.fuse.kernel import Call, Kernel, Moments, by_lane
 from jaxbandit.fuse.site import UnsupportedError
 
-__all__ = ["Kernel", "UnsupportedError"]
+__all__ = ["Call", "Kernel", "Moments", "UnsupportedError", "by_lane"]

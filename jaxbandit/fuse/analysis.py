@@ -44,7 +44,7 @@ class Analysis:
         for loop in self._loops:  # lanes leave at different times, so each keeps its own last value
             kept = [carried for carried, result in zip(loop.carried, loop.results, strict=True) if result in self.live]
             self._spreads.add([loop.condition], *kept)
-        self.varying = self._spreads.following(buffer for buffer in program.arguments if buffer.kind == "lane")
+        self.varying = self._spreads.following(buffer for buffer in program.arguments if buffer.kind != "shared")
 
     def _flows(self, sources: Iterable[Value | Buffer], target: Hashable) -> None:
         sources = list(sources)

@@ -47,12 +47,15 @@ class Cpu:
 
     @property
     def lanes(self) -> int:
-        """The float32 values in one vector."""
+        """The float32 values in two vectors. While one waits for a result, the other can go on."""
         features = self.features.split(",")
-        return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
+        return 2 * (16 if "+avx512f" in features else 8 if "+avx2" in features else 4)
 
-    def module(self, function: str, strides: Sequence[int]) -> str:
-        """Add ``@kernel(pointers, groups)``, which calls ``@lanes`` for each group, moving each pointer by its stride."""
+    def module(self, function: str, lanes: int, strides: Sequence[int]) -> str:
+        """Add ``@kernel(pointers, count)``, which calls ``@lanes`` until `count` lanes are done.
+
+        After each group of lanes, each pointer moves on by its stride.
+        """
         if self.architecture not in _FLUSH_TO_ZERO:
             raise UnsupportedError(f"the {self.architecture} architecture")
         declarations, enter, leave = _FLUSH_TO_ZERO[self.architecture]
@@ -60,22 +63,25 @@ class Cpu:
             f"""
   %slot{n} = getelementptr ptr, ptr %pointers, i64 {n}
   %base{n} = load ptr, ptr %slot{n}
-  %offset{n} = mul i64 %group, {stride}
+  %offset{n} = mul i64 %wide_group, {stride}
   %pointer{n} = getelementptr i8, ptr %base{n}, i64 %offset{n}"""
             for n, stride in enumerate(strides)
         )
         return f"""target triple = "{self.triple}"
 {function}
 {declarations}
-define void @kernel(ptr %pointers, i64 %groups) nounwind {{
+define void @kernel(ptr %pointers, i32 %count) nounwind {{
 entry:
   {enter}
   br label %loop
 loop:
-  %group = phi i64 [0, %entry], [%next, %loop]{pointers}
-  call void @lanes({", ".join(f"ptr %pointer{n}" for n in range(len(strides)))})
-  %next = add i64 %group, 1
-  %more = icmp ult i64 %next, %groups
+  %group = phi i32 [0, %entry], [%next, %loop]
+  %left = phi i32 [%count, %entry], [%then_left, %loop]
+  %wide_group = zext i32 %group to i64{pointers}
+  call void @lanes({", ".join(f"ptr %pointer{n}" for n in range(len(strides)))}, i32 %group, i32 %left)
+  %next = add i32 %group, 1
+  %then_left = sub i32 %left, {lanes}
+  %more = icmp sgt i32 %then_left, 0
   br i1 %more, label %loop, label %done
 done:
   {leave}
@@ -115,6 +121,6 @@ def compiled(cpu: Cpu, module: str) -> Callable[[int, int], None]:
     machine = cpu.machine()
     jit = llvm.create_mcjit_compiler(optimised(module, machine), machine)
     jit.finalize_object()
-    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(jit.get_function_address("kernel"))
+    function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32)(jit.get_function_address("kernel"))
     function.owner = jit  # type: ignore[attr-defined]  # the code is freed with it
     return function

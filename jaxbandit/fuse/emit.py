@@ -4,22 +4,24 @@ Values that may differ between lanes become vectors. Where lanes disagree at a b
 mask says whose results count.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jaxbandit.fuse.analysis import Analysis
 from jaxbandit.fuse.instructions import Register, Writer, literal
-from jaxbandit.fuse.memory import Memory
+from jaxbandit.fuse.memory import GROUP, LANES_IN_USE, Memory
 from jaxbandit.fuse.program import Block, Branch, Loop, Program, Store, Value
 
-#: A block of no more operations is run for all lanes without first asking whether any needs it.
-SHORT_BLOCK = 40
+#: Where lanes disagree, a side of a branch with no more operations than this runs without asking if any lane needs it:
+#: the shorter side, and the longer one.
+SHORT_SIDES = 40, 4
 _SELDOM = '!prof !{!"branch_weights", i32 1, i32 16}'
 
 
 @dataclass(frozen=True)
 class Function:
-    """The text of ``@lanes``, which takes a pointer for each of the program's arguments and then one for scratch."""
+    """The text of ``@lanes``. It takes a pointer for each argument and for scratch, then GROUP and LANES_IN_USE."""
 
     text: str
     scratch_bytes: int
@@ -29,9 +31,10 @@ def emit(program: Program, lanes: int, attributes: str = "") -> Function:
     emitter = _Emitter(program, lanes)
     emitter.block(program.entry, None)
     pointers = [*(emitter.memory.pointers[buffer] for buffer in program.arguments), "%scratch"]
+    parameters = [*(f"ptr noalias {pointer}" for pointer in pointers), str(GROUP), str(LANES_IN_USE)]
     lines = [
         *emitter.writer.declarations,
-        f"define internal void @lanes({', '.join(f'ptr noalias {pointer}' for pointer in pointers)}) {attributes} {{",
+        f"define internal void @lanes({', '.join(parameters)}) {attributes} {{",
         "entry:",
         *emitter.memory.allocations,
         *emitter.writer.lines,
@@ -141,10 +144,9 @@ class _Emitter:
             self.block(branch.blocks[number], mask)
             return [self.read(branch.yields[number][n], branch.results[n]) for n in slots]
 
-        def worth_skipping(number: int) -> bool:
+        def length(number: int) -> float:
             live = [statement for statement in branch.blocks[number].statements if statement in self.live]
-            is_long = len(live) > SHORT_BLOCK or not all(isinstance(statement, Value) for statement in live)
-            return is_long or (branch.rare and number == 0)
+            return len(live) if all(isinstance(statement, Value) for statement in live) else math.inf
 
         def laid_over(under: Sequence[Register], number: int) -> Sequence[Register]:
             chosen = writer.op("xor", condition, literal(1, bool)) if number else condition
@@ -153,19 +155,17 @@ class _Emitter:
             def run() -> list[Register]:
                 return [writer.op("select", chosen, *pair) for pair in zip(side(number, active), under, strict=True)]
 
-            return (
-                self.either(writer.any_lane(active), run, lambda: under, seldom=True)
-                if worth_skipping(number)
-                else run()
-            )
+            if length(number) <= SHORT_SIDES[1]:
+                return run()
+            return self.either(writer.any_lane(active), run, lambda: under, seldom=True)
 
         if condition.lanes == 1:
-            results = self.either(condition, lambda: side(0, mask), lambda: side(1, mask), seldom=branch.rare)
+            results = self.either(condition, lambda: side(0, mask), lambda: side(1, mask))
         else:
-            first = 1 if worth_skipping(0) else 0
-            if worth_skipping(first):
-                results = laid_over([literal(0, branch.results[n].dtype, self.lanes) for n in slots], first)
+            shorter, longer = sorted((0, 1), key=length)
+            if length(shorter) <= SHORT_SIDES[0]:
+                results = side(shorter, None)  # it only computes, so it needs no mask
             else:
-                results = side(first, None)  # it only computes, so it needs no mask
-            results = laid_over(results, 1 - first)
+                results = laid_over([literal(0, branch.results[n].dtype, self.lanes) for n in slots], shorter)
+            results = laid_over(results, longer)
         self.registers.update({branch.results[n]: result for n, result in zip(slots, results, strict=True)})

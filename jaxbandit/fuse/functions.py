@@ -18,22 +18,27 @@ from jaxbandit.fuse.program import Value
 _LN2_HEAD, _LN2_TAIL = 355 / 512, -2.121944400546905827679e-4
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
-    return functools.reduce(lambda sum_, next_: sum_ * x + next_, coefficients[-2::-1], x.like(coefficients[-1]))
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Evaluate in pairs (Estrin's scheme), which leaves a far shorter chain of waiting than Horner's."""
+    terms = [x.like(coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        terms = [terms[n + 1] * x + terms[n] if n + 1 < len(terms) else terms[n] for n in range(0, len(terms), 2)]
+        x = x * x
+    return terms[0]
 
 
 @functools.cache
 def _coefficients(function: Callable[[float], float], low: float, high: float, dtype: np.dtype) -> list[float]:
     """Return the shortest Chebyshev fit that is as good as `dtype`, in powers of x − (low + high) / 2."""
     middle, radius = (low + high) / 2, (high - low) / 2
-    series = chebyshev.chebinterpolate(np.vectorize(lambda t: function(middle + radius * t)), 39)
-    negligible = np.abs(series) < max(np.finfo(dtype).eps / 4, 1e-15) * abs(series[0])
+    series = chebyshev.chebinterpolate(np.vectorize(lambda t: function(middle + radius * t)), 63)
+    negligible = np.abs(series) < max(np.finfo(dtype).eps / 4, 2e-15) * abs(series[0])
     length = np.flatnonzero(negligible[:-1] & negligible[1:])[0]
     return [term / radius**power for power, term in enumerate(chebyshev.cheb2poly(series[:length]))]
 
 
 def _fitted(function: Callable[[float], float], low: float, high: float, x: Value) -> Value:
-    return _horner(x - (low + high) / 2 if low != -high else x, _coefficients(function, low, high, x.dtype))
+    return _polynomial(x - (low + high) / 2 if low != -high else x, _coefficients(function, low, high, x.dtype))
 
 
 def _expm1_ratio(r: float) -> float:
@@ -63,7 +68,7 @@ def _atanh_excess(z: float) -> float:
     return sum(2 * z**power / (2 * power + 3) for power in range(16))
 
 
-def log(x: Value) -> Value:
+def _log_of_positive(x: Value) -> Value:
     info = np.finfo(x.dtype)
     lowest_mantissa = signed(x.like(math.sqrt(0.5)))
     offset = signed(x) - lowest_mantissa
@@ -71,9 +76,13 @@ def log(x: Value) -> Value:
     f = ((offset & (1 << info.nmant) - 1) + lowest_mantissa).view(x.dtype) - 1
     s = f / (2 + f)  # ln(1 + f) = 2 atanh(s)
     z = s * s
-    result = exponent * math.log(2) + (f - s * (f - z * _fitted(_atanh_excess, -0.03, 0.03, z)))
+    return exponent * math.log(2) + (f - s * (f - z * _fitted(_atanh_excess, -0.03, 0.03, z)))
+
+
+def log(x: Value) -> Value:
+    info = np.finfo(x.dtype)
     below_range = (x > -info.tiny).select(x.like(-np.inf), np.nan)
-    return (x < info.tiny).select(below_range, (x < np.inf).select(result, x))
+    return (x < info.tiny).select(below_range, (x < np.inf).select(_log_of_positive(x), x))
 
 
 def log1p(x: Value) -> Value:
@@ -104,22 +113,15 @@ def power(x: Value, y: Value) -> Value:
     return (y.equals(0) | x.equals(1) | (x.equals(-1) & absolute(y).equals(np.inf))).select(1, result)
 
 
-def _erf_inv_ratio(w: float) -> float:
-    """erf⁻¹(x) / x, for w = −ln(1 − x²), in which it is smooth (Giles, "Approximating the erfinv function")."""
-    x = math.sqrt(-math.expm1(-w))
-    return -NormalDist().inv_cdf(math.exp(-w) / (1 + x) / 2) / math.sqrt(2) / x
-
-
-def _erf_inv_tail_ratio(root_w: float) -> float:
-    return _erf_inv_ratio(root_w**2)
+def _erf_inv_ratio(u: float) -> float:
+    """erf⁻¹(x) / x, for u = 8 / (8 − ln(1 − x²)), in which one polynomial covers both the centre and the tails."""
+    log_gap = 8 - 8 / u
+    x = math.sqrt(-math.expm1(log_gap))
+    return -NormalDist().inv_cdf(math.exp(log_gap) / (1 + x) / 2) / math.sqrt(2) / x
 
 
 def erf_inv(x: Value) -> Value:
-    w = -log((1 - x) * (1 + x))
-    centre = _fitted(_erf_inv_ratio, 0, 5, w)
-
-    def tail() -> list[Value]:
-        largest = math.sqrt(-math.log(np.finfo(x.dtype).eps / 2))
-        return [w.equals(np.inf).select(w, _fitted(_erf_inv_tail_ratio, math.sqrt(5), largest, w.apply("sqrt")))]
-
-    return x * x.program.branch(w > 5, tail, lambda: [centre], rare=True)[0]
+    gap = (1 - x) * (1 + x)
+    u = 8 / (8 - _log_of_positive(gap))
+    ratio = _fitted(_erf_inv_ratio, 8 / (8 - math.log(np.finfo(x.dtype).eps)), 1, u)
+    return x * (gap > 0).select(ratio, gap.equals(0).select(x.like(np.inf), np.nan))

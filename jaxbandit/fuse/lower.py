@@ -10,34 +10,38 @@ import numpy as np
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxbandit.fuse import arrays, jaxprs, rules  # noqa: F401 (importing the rules registers them)
-from jaxbandit.fuse.arrays import Array
+from jaxbandit.fuse.arrays import Array, Stored
 from jaxbandit.fuse.program import Program
 from jaxbandit.fuse.site import RULES, TAKES_WHOLE_KEYS, Site, UnsupportedError, planes
 
 
-def lower(jaxpr: Any, shared_inputs: int, *, summed: bool = False, memoised: Sequence[str] = ()) -> Program:
-    """Return the program for one lane. Its arguments are the jaxpr's inputs, its outputs, and then any tables.
+def lower(jaxpr: Any, shared_inputs: int, pooled_outputs: int, memoised: Sequence[str]) -> Program:
+    """Return the program for one lane. Its arguments are the jaxpr's inputs, any tables, and then its outputs.
 
     Args:
         shared_inputs: How many of the leading inputs are the same for all lanes.
-        summed: Whether outputs are summed over the lanes.
-        memoised: Names of jitted functions to call again only when an argument has changed. They must be straight-line
-            code on small arrays.
+        pooled_outputs: How many of the leading outputs are pooled over the lanes.
+        memoised: Names of jitted functions to call again only when an argument has changed. Each must be straight-line
+            code that returns a small array of rows.
     """
     program, (inner, _) = Program(), jaxprs.opened(jaxpr)
     inputs = [
-        arrays.Stored(
-            program, shape, program.argument("shared" if n < shared_inputs else "lane", dtype, math.prod(shape))
-        )
+        Stored(program, shape, program.argument("shared" if n < shared_inputs else "lane", dtype, math.prod(shape)))
         for n, (shape, dtype) in enumerate(planes(inner.invars))
     ]
-    outputs = [
-        program.argument("summed" if summed else "lane", dtype, math.prod(shape))
-        for shape, dtype in planes(inner.outvars)
-    ]
     results = _Walker(program, memoised).call(jaxpr, [arrays.loaded(array) for array in inputs])
-    for result, output in zip(results, outputs, strict=True):
-        result.write_to(output)
+    streams = [result.buffer if isinstance(result, Stored) else None for result in results]
+    outputs = [
+        program.argument("pooled" if n < pooled_outputs else "lane", x.dtype, x.size) for n, x in enumerate(results)
+    ]
+
+    # Lazy results go first, because one may read a stream, which then has to be copied like any other array.
+    for n in sorted(range(len(results)), key=lambda n: streams[n] is not None):
+        if (buffer := streams[n]) and buffer.is_stream and streams.count(buffer) == 1:
+            buffer.kind = outputs[n].kind
+            program.arguments[program.arguments.index(outputs[n])] = buffer
+        else:
+            results[n].write_to(outputs[n])
     return program
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -19,13 +20,14 @@ Operand: TypeAlias = "Value | float"
 class Value:
     """One scalar, assigned once. Its operators add statements to its program."""
 
-    __slots__ = ("args", "buffer", "constant", "dtype", "in_loop", "op", "program")
+    __slots__ = ("args", "buffer", "constant", "dtype", "in_loop", "op", "program", "tabled")
     __array_ufunc__ = None  # a NumPy scalar on the left defers to the reflected operators
 
     def __init__(self, program: Program, op: str, dtype: np.dtype, args: tuple[Value, ...] = ()) -> None:
         self.program, self.op, self.dtype, self.args = program, op, dtype, args
         self.constant: Any = None
         self.buffer: Buffer | None = None  # for a load
+        self.tabled: tuple[Table, Sequence[Value]] | None = None  # for one of a Table's rows: the whole column
         #: Whether it may differ between two passes of some enclosing loop.
         self.in_loop: bool = program.loop_depth > 0
 
@@ -87,15 +89,17 @@ class Buffer:
     Kinds:
         shared: An input that all lanes read alike.
         lane: An input or output of which each lane has its own.
-        summed: An output that receives the sum over the lanes.
+        pooled: An output that receives moments over all lanes; see `Kernel`. Each element is written once.
         local: A temporary of the block that made it.
         cache: A temporary that inactive lanes may write too.
     """
 
-    kind: Literal["shared", "lane", "summed", "local", "cache"]
+    kind: Literal["shared", "lane", "pooled", "local", "cache"]
     dtype: np.dtype
     size: int
     owner: Block
+    #: Whether each element is written once and has not been read, so that it could as well be an output.
+    is_stream: bool = False
 
 
 @dataclass(eq=False)
@@ -126,7 +130,6 @@ class Branch:
     blocks: Sequence[Block]
     yields: Sequence[Sequence[Value]]
     results: Sequence[Value]
-    rare: bool  # the first block is seldom needed, so worth jumping over however short
 
 
 Statement: TypeAlias = Value | Store | Loop | Branch
@@ -136,6 +139,19 @@ Statement: TypeAlias = Value | Store | Loop | Branch
 class Block:
     parent: Block | None = None
     statements: list[Statement] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Table:
+    """Values that `filler` works out for several rows at once, now and then, and of which `reader` uses one `row`.
+
+    Work on nothing but a row's values moves into the filler. There the rows' chains of operations overlap, and are off
+    the path that the reader must wait for.
+    """
+
+    filler: Block
+    reader: Block
+    row: Value
 
 
 class Program:
@@ -170,27 +186,48 @@ class Program:
             return same
         key = op, dtype, *args
         if key not in self._known:
-            value = self._known[key] = Value(self, op, dtype, args)
-            value.in_loop = any(arg.in_loop for arg in args)
-            self.block.statements.append(value)
+            if table := self._table_of(args):
+                rows = zip(*(arg.tabled[1] if arg.tabled else itertools.repeat(arg) for arg in args), strict=False)
+                self._known[key] = self.look_up(table, [self._added(table.filler, op, dtype, row) for row in rows])
+            else:
+                self._known[key] = self._added(self.block, op, dtype, args)
         return self._known[key]
 
-    def argument(self, kind: Literal["shared", "lane", "summed"], dtype: np.dtype, size: int) -> Buffer:
+    def _added(self, block: Block, op: str, dtype: np.dtype, args: tuple[Value, ...]) -> Value:
+        value = Value(self, op, dtype, args)
+        value.in_loop = any(arg.in_loop for arg in args)
+        block.statements.append(value)
+        return value
+
+    def look_up(self, table: Table, column: Sequence[Value]) -> Value:
+        """Return the current row of `column`, whose values belong to the table's filler."""
+        buffer = Buffer("cache", column[0].dtype, len(column), self.entry)
+        table.filler.statements += [Store(buffer, self.index(row), value) for row, value in enumerate(column)]
+        value = self.load(buffer, table.row)
+        value.tabled = table, column
+        return value
+
+    def _table_of(self, args: Sequence[Value]) -> Table | None:
+        tables = {arg.tabled and arg.tabled[0] for arg in args if arg.constant is None}
+        table = tables.pop() if len(tables) == 1 else None
+        return table if table and table.reader is self.block else None
+
+    def argument(self, kind: Literal["shared", "lane", "pooled"], dtype: np.dtype, size: int) -> Buffer:
         self.arguments.append(Buffer(kind, dtype, size, self.entry))
         return self.arguments[-1]
 
     def local(self, dtype: np.dtype, size: int) -> Buffer:
         return Buffer("local", dtype, size, self.block)
 
-    def cache(self, dtype: np.dtype, size: int) -> Buffer:
-        """Return a buffer that is all zeros when the kernel starts, and keeps its contents across loops."""
-        buffer, zero = Buffer("cache", dtype, size, self.entry), self.constant(0, dtype)
-        self.entry.statements[:0] = [Store(buffer, self.index(index), zero) for index in range(size)]
+    def cell(self, dtype: np.dtype) -> Buffer:
+        """Return a buffer of one element, which is 0 when the kernel starts and keeps its value across loops."""
+        buffer = Buffer("cache", dtype, 1, self.entry)
+        self.entry.statements.insert(0, Store(buffer, self.index(0), self.constant(0, dtype)))
         return buffer
 
     def load(self, buffer: Buffer, index: Value | int) -> Value:
         value = Value(self, "load", buffer.dtype, (self.index(index),))
-        value.buffer = buffer
+        value.buffer, buffer.is_stream = buffer, False
         self.block.statements.append(value)
         return value
 
@@ -244,7 +281,6 @@ class Program:
         condition: Value,
         if_true: Callable[[], Sequence[Value]],
         if_false: Callable[[], Sequence[Value]] = tuple,
-        rare: bool = False,
     ) -> list[Value]:
         if condition.constant is not None:
             return list(if_true() if condition.constant else if_false())
@@ -254,5 +290,5 @@ class Program:
                 yields.append(side())
             blocks.append(block)
         results = self._fresh("result", yields[0])
-        self.block.statements.append(Branch(condition, blocks, yields, results, rare))
+        self.block.statements.append(Branch(condition, blocks, yields, results))
         return [first if first is second else result for first, second, result in zip(*yields, results, strict=True)]

@@ -1,13 +1,14 @@
 """Calls, branches and loops."""
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from jaxbandit.fuse import arrays, jaxprs
-from jaxbandit.fuse.arrays import UNROLL_LIMIT, Array, Patched, Position, Registers, Shape, Stored, all_of, ravel
-from jaxbandit.fuse.program import BOOL, Buffer, Program, Value
+from jaxbandit.fuse.arrays import UNROLL_LIMIT, Array, Index, Patched, Position, Registers, Shape, Stored, all_of, ravel
+from jaxbandit.fuse.program import BOOL, Block, Buffer, Program, Table, Value
 from jaxbandit.fuse.site import Site, UnsupportedError, planes, rule
 
 
@@ -96,6 +97,8 @@ def _scan(site: Site, *operands: Array) -> Sequence[Array]:
         Stored(program, shape, program.local(dtype, math.prod(shape)))
         for shape, dtype in planes(site.eqn.outvars)[len(starts) :]
     ]
+    for output in outputs:
+        output.buffer.is_stream = True
     crossing, values = _carry(site, starts)
 
     def body(counter: Value, values: list[Value]) -> list[Value]:
@@ -144,18 +147,30 @@ def _call(site: Site, *operands: Array) -> Sequence[Array]:
 
 
 def _memoised(site: Site, jaxpr: object, operands: Sequence[Array]) -> Sequence[Array]:
-    program = site.program
+    program, reader = site.program, site.program.block
     arguments = [program.constant(True, BOOL), *(v for array in operands for v in array.values() if v.in_loop)]
-    last = [program.cache(value.dtype, 1) for value in arguments]  # the first is False until a call has been made
-    kept = [Stored(program, shape, program.cache(dtype, math.prod(shape))) for shape, dtype in planes(site.eqn.outvars)]
+    last = [program.cell(value.dtype) for value in arguments]  # the first is False until a call has been made
+    results: list[Array] = []
 
     def refresh() -> Sequence[Value]:
-        for result, array in zip(site.call(jaxpr, operands), kept, strict=True):
-            result.write_to(array.buffer)
+        filler = program.block
+        results.extend(_Remembered(arrays.loaded(array), filler, reader) for array in site.call(jaxpr, operands))
         for value, buffer in zip(arguments, last, strict=True):
             program.store(buffer, 0, value)
         return ()
 
     same = [program.load(buffer, 0).equals(value) for value, buffer in zip(arguments, last, strict=True)]
     program.branch(~all_of(program, same), refresh)
-    return kept
+    return results
+
+
+class _Remembered(Array):
+    """The result of a memoised call. It may be indexed by a computed position on its first axis only."""
+
+    def __init__(self, fresh: Array, filler: Block, reader: Block) -> None:
+        super().__init__(fresh.program, fresh.shape, fresh.dtype)
+        self.fresh, self.table = fresh, functools.cache(lambda row: Table(filler, reader, row))
+
+    def __getitem__(self, index: Index) -> Value:
+        column = [self.fresh[[row, *index[1:]]] for row in range(self.shape[0])]
+        return self.program.look_up(self.table(self.program.index(index[0])), column)

@@ -40,6 +40,8 @@ def _position(value: Value) -> Position:
 
 def _in_window(start: Position, offset: Position, length: int, window: int) -> Position:
     """Return the position to give `Array.nearest`. It clamps, which is all that a window of one needs."""
+    if window == length:
+        return offset
     return start if window == 1 else clamped(start, length - window) + offset
 
 
