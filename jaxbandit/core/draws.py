@@ -71,7 +71,7 @@ def _log_gamma_ratio(key: Array, shapes: Array) -> Array:
         return count + 1, jnp.where((roots == 0) & ~rejected, 1 + y, roots)
 
     # A root of 0 marks a draw that is still waiting. A NaN shape is never rejected, so the loop ends.
-    _, roots = lax.while_loop(lambda state: jnp.any(state[1] == 0), attempt, (np.uint32(1), jnp.zeros_like(d)))
+    _, roots = lax.while_loop(lambda state: jnp.any(state[1] == 0), attempt, (jnp.uint32(1), jnp.zeros_like(d)))
     gammas = d * roots**3
 
     def shrink() -> Array:  # G(a) = G(a + 1) · U^(1/a), in logs because the power underflows

@@ -23,6 +23,8 @@ from jax.typing import ArrayLike
 
 from jaxbandit.core.checks import MAX_RUNS, MAX_SEED, whole_number
 
+#: The jitted function whose result an engine may keep until its arguments change.
+SHARED_BLOCK = "_block_for_several_steps"
 ROUNDS = 7
 _MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
 _KEY_INCREMENTS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
@@ -50,8 +52,8 @@ def philox(seed0: Array, seed1: Array, a: Array, b: Array, c: Array, d: Array) -
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def block_for_several_steps(steps: int, *words: Array) -> Array:
-    """`philox` with a row for each step. Its own name lets an engine keep the result until the arguments change."""
+def _block_for_several_steps(steps: int, *words: Array) -> Array:
+    """`philox` with a row for each step."""
     return philox(*words).reshape(steps, -1)
 
 
@@ -63,7 +65,7 @@ def _random_words(key: Array, count: int) -> Array:
     # Most draws need only part of a block, so 4 or 2 neighbouring steps share one. Steps are below 2**31, which
     # leaves the top bits of that word to tell shared blocks from each other and from the rest.
     shift, tag = (np.uint32(2), np.uint32(0xC0000000)) if count == 1 else (np.uint32(1), np.uint32(0x80000000))
-    block = block_for_several_steps(4 // count, seed0, seed1, path0, run, step >> shift | tag, path1)
+    block = _block_for_several_steps(4 // count, seed0, seed1, path0, run, step >> shift | tag, path1)
     return block[step & np.uint32(len(block) - 1)]
 
 

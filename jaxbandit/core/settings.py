@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
@@ -11,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandit.core.checks import is_number
+from jaxbandit.core.checks import MAX_SWEEP, is_number
 from jaxbandit.core.errors import InputError, unknown_name
 
 Check = Callable[[str, Any], object]
@@ -81,6 +82,8 @@ def sweep(cls: type[C], /, **values: Any) -> list[C]:
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise InputError(f"{cls.__name__}: {name} must be given")
     choices = [_choices(cls, fields[name], value) for name, value in values.items()]
+    if (count := math.prod(map(len, choices))) > MAX_SWEEP:
+        raise InputError(f"{cls.__name__}: these lists make {count:,} combinations, and the limit is {MAX_SWEEP:,}")
     return [cls(**dict(zip(values, chosen, strict=True))) for chosen in itertools.product(*choices)]
 
 
@@ -135,15 +138,15 @@ def label(thing: Configured) -> str:
 
 
 def _as_call(name: str, settings: Iterable[tuple[str, Any]]) -> str:
-    arguments = ", ".join(f"{name}={_brief(value)}" for name, value in settings)
+    arguments = ", ".join(f"{name}={brief(value)}" for name, value in settings)
     return f"{name}({arguments})" if arguments else name
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.7g}"
     if isinstance(value, list):
-        items = map(_brief, value) if len(value) <= 6 else [*map(_brief, value[:3]), f"... {len(value)} in all"]
+        items = map(brief, value) if len(value) <= 6 else [*map(brief, value[:3]), f"... {len(value)} in all"]
         return f"[{', '.join(items)}]"
     if isinstance(value, dict) and value.keys() == {"class", "settings"}:
         return _as_call(value["class"], value["settings"].items())

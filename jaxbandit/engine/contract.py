@@ -59,10 +59,11 @@ def checked_means(env: Environment, means: Any) -> Array:
 def settled_state(owner: Any, method: str, first: State, second: State) -> State:
     """Return the first state in the types of the second, so that ``init`` may write 0 for what becomes a float."""
     name = type(owner).__name__
-    if jax.tree.structure(first) != jax.tree.structure(second):
+    structures: Any = jax.tree.structure(first), jax.tree.structure(second)
+    if structures[0] != structures[1]:
         raise InputError(
             f"{name}.{method} must return a state with the structure that init gave, "
-            f"{jax.tree.structure(first)}, not {jax.tree.structure(second)}"
+            f"{structures[0]}, not {structures[1]}"
         )
 
     def settle(path: Any, before: Any, after: jax.ShapeDtypeStruct) -> Array:

@@ -15,7 +15,7 @@ from jaxbandit.core.settings import label
 from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.base import Engine, Played, Tile
 from jaxbandit.engine.model import Model, Parted
-from jaxbandit.engine.pooling import Pool
+from jaxbandit.engine.pooling import Pool, moments_of
 from jaxbandit.engine.quantiles import QuantileSketch
 from jaxbandit.engine.recording import CURVES, Fault, Numbers
 from jaxbandit.fuse import Moments
@@ -39,7 +39,7 @@ class _TileResult(NamedTuple):
     tile: Tile
     moments: Moments
     per_run: np.ndarray  # (curves, runs)
-    pulls: np.ndarray
+    pulls: Moments
     regrets: np.ndarray | None
 
 
@@ -63,7 +63,7 @@ def drive(
 
 def _added_up(results: Iterator[_TileResult], request: Request) -> dict[str, np.ndarray]:
     first = next(results)
-    pool, pulls = Pool(first.moments.first), np.zeros_like(first.pulls)
+    pool, pulls = Pool(first.moments.first), Pool(first.pulls.first)
     per_run, sketch = np.empty((len(CURVES), request.runs)), QuantileSketch()
     spans = np.diff(request.recorded, prepend=0)
     variables = {}
@@ -72,7 +72,7 @@ def _added_up(results: Iterator[_TileResult], request: Request) -> dict[str, np.
             tile = result.tile
             pool.add(result.moments, tile.runs)
             per_run[:, tile.first_run : tile.first_run + tile.runs] = result.per_run
-            pulls += result.pulls
+            pulls.add(result.pulls, tile.runs)
             if result.regrets is not None:
                 sketch.add(result.regrets)
         for name, mean, error in zip(CURVES, pool.mean().T, pool.standard_error().T, strict=True):
@@ -81,7 +81,7 @@ def _added_up(results: Iterator[_TileResult], request: Request) -> dict[str, np.
     if request.quantiles:
         variables["regret_quantiles"] = sketch.quantiles(request.quantiles)
     totals = dict(zip(("final_regret", "total_reward", "optimal_pulls"), per_run, strict=True))
-    return {**variables, **totals, "pulls": pulls / request.runs}
+    return {**variables, **totals, "pulls": pulls.mean(), "pulls_sem": pulls.standard_error()}
 
 
 class _Crew:
@@ -136,7 +136,7 @@ class _Crew:
         for chunk in self.chunks():
             if self.stopping.is_set():
                 return []
-            all_played, rows = self.local.worker(tiles, request.seed, chunk), np.count_nonzero(chunk.recorded)
+            all_played, rows = self.local.worker(tiles, request.seed, chunk), int(chunk.recorded.sum())
             for n, played in enumerate(all_played):
                 if played.by_run(played.totals.fault.step).any():
                     raise self.explained(tiles[n], played)
@@ -159,5 +159,5 @@ class _Crew:
 def _finished(tile: Tile, played: Played, moments: np.ndarray, regrets: list[np.ndarray]) -> _TileResult:
     totals, by_run = played.totals, played.by_run
     per_run = np.array([by_run(totals.regret.total), by_run(totals.reward.total), by_run(totals.optimal)], np.float64)
-    pulls = by_run(totals.pulls).sum(axis=0, dtype=np.int64)
+    pulls = moments_of(by_run(totals.pulls))
     return _TileResult(tile, Moments(*moments), per_run, pulls, np.concatenate(regrets) if regrets else None)

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandit.core.keys import block_for_several_steps
+from jaxbandit.core.keys import SHARED_BLOCK
 from jaxbandit.engine.base import Played, Tile, Worker
 from jaxbandit.engine.model import Model
 from jaxbandit.engine.recording import Types, play_chunk
@@ -23,7 +23,7 @@ def kernel_for(model: Model, types: Types, **options: Any) -> Kernel:
         return curves, (progress, regrets)
 
     shared, own = (types.numbers, types.seed, types.chunk), (types.run, types.progress)
-    return Kernel(play, shared, own, memoised=[block_for_several_steps.__name__], **options)
+    return Kernel(play, shared, own, memoised=[SHARED_BLOCK], **options)
 
 
 class FusedEngine:
@@ -33,7 +33,7 @@ class FusedEngine:
     def __init__(self, model: Model, types: Types) -> None:
         self.kernel = kernel_for(model, types)
         self.device, lanes = f"cpu ({self.kernel.target.name})", self.kernel.lanes
-        groups = min(512, _TILE_WORK // (model.spec.steps * model.spec.arms)) // lanes
+        groups = min(2048, _TILE_WORK // (model.spec.steps * model.spec.arms)) // lanes
         self.tile_runs = (groups * lanes, 8 * groups * lanes) if groups else (lanes, lanes)
         self.chunk_steps = _CHUNK_WORK // model.spec.arms
 

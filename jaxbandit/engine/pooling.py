@@ -5,6 +5,13 @@ import numpy as np
 from jaxbandit.fuse import Moments
 
 
+def moments_of(values: np.ndarray) -> Moments:
+    """Pool an array whose first axis is the runs."""
+    first = values[0].astype(np.float64)
+    differences = values - first
+    return Moments(first, np.einsum("r...->...", differences), np.einsum("r...,r...->...", differences, differences))
+
+
 class Pool:
     """Adds up tiles of runs, in float64."""
 

@@ -29,9 +29,9 @@ class Numbers(NamedTuple):
 class Fault(NamedTuple):
     """A run's first faulty step, or step 0 if it has had none."""
 
-    step: Array
-    arm: Array
-    reward: Array
+    step: Any
+    arm: Any
+    reward: Any
 
 
 class Totals(NamedTuple):
@@ -133,5 +133,5 @@ def play_chunk(
 
     leaves, totals, *marks = lax.cond(chunk.start == 0, lambda: _first_progress(run, start), lambda: progress)
     carry = (chunk.start, _restored(leaves, start), totals, tuple(marks))
-    (_, states, totals, marks), rows = lax.scan(one_row, carry, (chunk.stops, chunk.recorded))
-    return Progress(_flattened(states), totals, *marks), *rows
+    (_, states, totals, marks), (curves, regrets) = lax.scan(one_row, carry, (chunk.stops, chunk.recorded))
+    return Progress(_flattened(states), totals, *marks), curves, regrets

@@ -1,7 +1,7 @@
 """Which steps are recorded, and how a long run is cut into short calls."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,13 @@ MAX_RECORDS = 1_000_000
 MAX_ROWS = 2048
 
 
-def recorded_steps(steps: int, record: int | Sequence[int] | None) -> np.ndarray:
+def recorded_steps(steps: int, record: Any) -> np.ndarray:
     if record is None:
         return _spaced(steps, DEFAULT_RECORDS)
     if isinstance(record, str) or not np.iterable(record):
         count = min(whole_number("record", record, 1, MAX_STEPS), steps)
         return _spaced(steps, whole_number("record", count, 1, MAX_RECORDS))
-    chosen = list(record)  # type: ignore[arg-type]
+    chosen = list(record)
     if not 1 <= len(chosen) <= MAX_RECORDS:
         raise InputError(f"record must list from 1 to {MAX_RECORDS:,} steps, not {len(chosen):,}")
     return np.unique([whole_number("each step in record", step, 1, steps) for step in chosen])
@@ -48,9 +48,9 @@ class Chunk(NamedTuple):
     Recorded rows come first. Then one may carry on to the chunk's end, and the rest are padding.
     """
 
-    start: np.ndarray
-    stops: np.ndarray
-    recorded: np.ndarray
+    start: Any
+    stops: Any
+    recorded: Any
 
 
 def rows_for(records: int) -> int:

@@ -16,6 +16,7 @@ from jaxbandit.engine.recording import Numbers, Progress, Types, play_chunk
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.fuse import Moments
 
+_COMPILER_OPTIONS: dict[str, Any] = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
 _STATE_BYTES = 2**28  # for all the runs in one call
 _CHUNK_WORK = 2**17  # in steps × arms: short enough for Ctrl-C and progress
 
@@ -59,7 +60,7 @@ class XlaEngine:
             *stacked((types.run, types.run), tiles),
             stacked(types.progress, tiles * self.tile_width),
         )
-        return lowered.compile({"xla_cpu_prefer_vector_width": 512} if self.jax_device.platform == "cpu" else None)
+        return lowered.compile(_COMPILER_OPTIONS.get(self.jax_device.platform))
 
     def compile(self) -> None:
         self._compiled  # noqa: B018

@@ -86,7 +86,8 @@ class Registers(Array):
     def __getitem__(self, index: Index) -> Value:
         return self._pick(index, 0, 0) if self.size else self.program.constant(0, self.dtype)
 
-    nearest = __getitem__
+    def nearest(self, index: Index) -> Value:
+        return self[index]  # the chain of selects clamps by itself
 
     def _pick(self, index: Index, axis: int, offset: int) -> Value:
         if axis == len(self.shape):

@@ -47,9 +47,9 @@ class Cpu:
 
     @property
     def lanes(self) -> int:
-        """The float32 values in two vectors. While one waits for a result, the other can go on."""
+        """The float32 values in one vector."""
         features = self.features.split(",")
-        return 2 * (16 if "+avx512f" in features else 8 if "+avx2" in features else 4)
+        return 16 if "+avx512f" in features else 8 if "+avx2" in features else 4
 
     def module(self, function: str, lanes: int, strides: Sequence[int]) -> str:
         """Add ``@kernel(pointers, count)``, which calls ``@lanes`` until `count` lanes are done.

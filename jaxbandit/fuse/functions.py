@@ -19,12 +19,12 @@ _LN2_HEAD, _LN2_TAIL = 355 / 512, -2.121944400546905827679e-4
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Evaluate in pairs (Estrin's scheme), which leaves a far shorter chain of waiting than Horner's."""
+    """Use Horner's rule, after pairing the terms of a long polynomial (Estrin's scheme) to shorten its chain."""
     terms = [x.like(coefficient) for coefficient in coefficients]
-    while len(terms) > 1:
+    while len(terms) > 6:
         terms = [terms[n + 1] * x + terms[n] if n + 1 < len(terms) else terms[n] for n in range(0, len(terms), 2)]
         x = x * x
-    return terms[0]
+    return functools.reduce(lambda higher, term: higher * x + term, reversed(terms))
 
 
 @functools.cache

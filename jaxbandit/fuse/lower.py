@@ -80,7 +80,8 @@ class _Walker:
     def _constant(self, var: Any, data: Any) -> list[Array]:
         _, dtype = planes([var])[0]
         if jaxprs.is_key(var.aval):
-            return [arrays.constant(self.program, word) for word in np.moveaxis(jax.random.key_data(data), -1, 0)]
+            words = np.asarray(jax.random.key_data(data))
+            return [arrays.constant(self.program, words[..., word]) for word in range(words.shape[-1])]
         return [arrays.constant(self.program, np.asarray(data).astype(dtype))]
 
 

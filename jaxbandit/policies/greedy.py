@@ -55,6 +55,7 @@ class _Greedy(Policy):
         if isinstance(state, SampleAverages):
             tally, _, mean = state.tally.add(arm, reward)
             return SampleAverages(state.values.at[arm].set(mean), tally)
+        assert self.step_size is not None
         values, _ = Sum(*state).add_at(arm, self.step_size * (reward - state.values[arm]))
         return RecencyWeighted(*values)
 
@@ -73,7 +74,7 @@ class _Exploring(_Greedy):
         return jnp.where(explore, draws.to_index(which, state.values.size), super().select(tie_key, state, obs))
 
     def probabilities(self, state: Estimates, obs: Observation) -> Array:
-        epsilon = self.exploration(obs)
+        epsilon = jnp.asarray(self.exploration(obs))
         return epsilon / state.values.size + (1 - epsilon) * super().probabilities(state, obs)
 
 

@@ -26,6 +26,7 @@ VARIABLES = {
     "total_reward": (("run",), "each run's reward"),
     "optimal_pulls": (("run",), "each run's number of best-arm choices"),
     "pulls": (("arm",), "mean pulls of each arm"),
+    "pulls_sem": (("arm",), "standard error of pulls"),
 }
 _RESERVED = {*VARIABLES, "env", "policy", "step", "run", "arm", "quantile", "env_class", "policy_class"}
 
@@ -77,7 +78,7 @@ class Table:
         uses = collections.Counter(name for columns in settings.values() for name in columns)
         labels: dict[str, Any] = {}
         for dim, entries in self.entries.items():
-            labels[dim] = _unique([entry.label for entry in entries])
+            labels[dim] = unique([entry.label for entry in entries])
             labels[f"{dim}_class"] = (dim, [entry.kind for entry in entries])
             for name, column in settings[dim].items():
                 labels[f"{dim}_{name}" if name in _RESERVED or uses[name] > 1 else name] = (
@@ -101,7 +102,7 @@ def _setting_columns(entries: Sequence[Entry]) -> dict[str, list[Any]]:
     return columns
 
 
-def _unique(labels: Sequence[str]) -> list[str]:
+def unique(labels: Sequence[str]) -> list[str]:
     taken: dict[str, None] = {}
     copies = collections.Counter[str]()
     for label in labels:

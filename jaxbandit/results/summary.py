@@ -27,7 +27,7 @@ def summary(results: xr.Dataset) -> pd.DataFrame:
     """
     results = restored(results)
     steps, runs = results.attrs["steps"], results.sizes["run"]
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, variable, scale in [
         ("regret", "final_regret", 1),
         ("reward", "total_reward", steps),

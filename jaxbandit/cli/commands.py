@@ -1,0 +1,77 @@
+"""The commands and their options. JAX is imported only by the command that needs it, so help is quick."""
+
+import importlib.metadata
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from jaxbandit.cli import catalogue
+from jaxbandit.core.errors import BanditError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"jaxbandit {importlib.metadata.version('jaxbandit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Simulate multi-armed bandits."""
+
+
+@app.command("list")
+def list_experiments() -> None:
+    """List the named experiments."""
+    table = Table.grid(padding=(0, 3))
+    table.add_column(no_wrap=True, style="bold")
+    for name, path in catalogue.named().items():
+        table.add_row(name, Text(catalogue.read(path)["title"]))
+    Console().print(table)
+
+
+def _count(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)  # so that 1e6 will do
+
+
+@app.command()
+def run(
+    experiment: Annotated[str, typer.Argument(help="A name from 'jaxbandit list', or a TOML file.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write. By default, a new folder in results/.")
+    ] = None,
+    runs: Annotated[float | None, typer.Option(parser=_count, metavar="N", help="Override the runs.")] = None,
+    steps: Annotated[float | None, typer.Option(parser=_count, metavar="N", help="Override the steps.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Override the seed.")] = None,
+    engine: Annotated[str | None, typer.Option(metavar="auto|fused|xla", help="Override the engine.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace earlier results in the --out folder.")
+    ] = False,
+) -> None:
+    """Run an experiment, print its ranking, and write results.nc, summary.csv and its figures."""
+    path = catalogue.locate(experiment)
+    from jaxbandit.cli.running import run_file
+
+    given = {"runs": runs, "steps": steps, "seed": seed, "engine": engine}
+    run_file(path, {name: value for name, value in given.items() if value is not None}, out, overwrite)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a label may hold what the terminal cannot show
+    try:
+        app(prog_name="jaxbandit")
+    except BanditError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError as error:
+        sys.exit(f"Error: out of memory ({error}); use fewer runs, settings or recorded steps")

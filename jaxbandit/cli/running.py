@@ -1,0 +1,66 @@
+"""``jaxbandit run``, from the file to the folder."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib.figure
+import xarray as xr
+from rich.console import Console
+from rich.progress import Progress
+
+import jaxbandit as jb
+from jaxbandit.cli import catalogue, tables
+from jaxbandit.cli.experiment import Experiment, Figure, build, within
+from jaxbandit.cli.folder import output_folder
+from jaxbandit.plot.style import FIGURE_OPTIONS
+from jaxbandit.results.files import replacing
+
+
+def run_file(path: Path, overrides: Mapping[str, Any], out: Path | None, overwrite: bool) -> None:
+    contents = catalogue.read(path)
+    with within(path):
+        experiment = build({**contents, **overrides})
+    files = ["results.nc", "summary.csv", *(figure.file_name for figure in experiment.figures)]
+    with output_folder(out, path.stem, files, overwrite) as folder:
+        started = time.perf_counter()
+        results = _simulated(experiment)
+        seconds = time.perf_counter() - started
+        jb.save(results, folder / "results.nc", overwrite=overwrite)
+        summary = jb.summary(results)
+        with replacing(folder / "summary.csv") as draft:
+            tables.write_csv(summary, draft)
+        for figure in experiment.figures:
+            _draw(figure, results, folder)
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # a pipe has no edge to fold at
+    if experiment.title:
+        console.print(experiment.title, style="bold", end="\n\n")
+    console.print(*tables.rankings(summary))
+    runs, steps, engine = (results.attrs[name] for name in ("runs", "steps", "engine"))
+    console.print("Means over runs, ± their 95% intervals. Reward is per step.")
+    console.print(
+        f"{len(summary):,} settings × {runs:,} runs × {steps:,} steps took {seconds:.1f} s on the {engine} engine."
+    )
+    console.print(f"Wrote {', '.join(files)} to {folder}", soft_wrap=True)
+
+
+def _simulated(experiment: Experiment) -> xr.Dataset:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Compiling", total=None)
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, description="Simulating", completed=done, total=total)
+
+        return jb.simulate(experiment.policies, experiment.envs, progress=show, **experiment.arguments)
+
+
+def _draw(figure: Figure, results: xr.Dataset, folder: Path) -> None:
+    canvas = matplotlib.figure.Figure(**FIGURE_OPTIONS)
+    figure.draw(results, canvas.subplots(), **figure.options)
+    with replacing(folder / figure.file_name) as draft:
+        canvas.savefig(draft, dpi=200, bbox_inches="tight")

@@ -1,0 +1,63 @@
+"""How the runs ended."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from jaxbandit.plot import style
+from jaxbandit.results.schema import restored
+from jaxbandit.results.summary import margin
+
+_MOST_BARS = 120
+
+
+def final_regret(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = False) -> Axes:
+    """Draw the distribution of final regret over runs.
+
+    The box spans the quartiles and the whiskers 5% to 95%. Runs beyond those are dots, and the mean is a diamond.
+    """
+    results, ax = restored(results), style.axes_for(ax)
+    names, parts = zip(*style.series(results), strict=True)
+    drawn = ax.boxplot(
+        [part["final_regret"].values for part in parts],
+        orientation="horizontal",
+        whis=(5, 95),
+        widths=0.55,
+        patch_artist=True,
+        showmeans=True,
+        medianprops={"color": "black"},
+        meanprops={"marker": "D", "markersize": 4, "markerfacecolor": "white", "markeredgecolor": "black"},
+        flierprops={"marker": ".", "markersize": 3, "markeredgewidth": 0, "markerfacecolor": "0.3", "rasterized": True},
+    )
+    for number, box in enumerate(drawn["boxes"]):
+        box.set_facecolor((style.colour(number), 0.6))
+    ax.set_yticks(range(1, len(names) + 1), names, parse_math=False, fontsize="x-small" if len(names) > 12 else "small")
+    ax.yaxis.set_inverted(True)
+    ax.grid(False, axis="y")
+    key = f"{results.sizes['run']:,} runs. Box: quartiles; whiskers: 5% to 95%; ◇: mean"
+    style.label_axes(ax, f"Regret after {results.attrs['steps']:,} steps\n{key}", "Policy", log_x, False)
+    return ax
+
+
+def pulls(results: xr.Dataset, ax: Axes | None = None, *, log_y: bool = False) -> Axes:
+    """Draw each arm's mean number of pulls, with its 95% interval: as bars, or as lines if bars would be too thin."""
+    results, ax = restored(results), style.axes_for(ax)
+    names, parts = zip(*style.series(results), strict=True)
+    arms, runs, width = results["arm"].values, results.attrs["runs"], 0.8 / len(names)
+    handles: list[Artist] = []
+    for number, part in enumerate(parts):
+        mean, reach, colour = part["pulls"].values, margin(runs) * part["pulls_sem"].values, style.colour(number)
+        if len(names) * arms.size > _MOST_BARS or len(names) > len(style.COLOURS):
+            handles += ax.plot(arms, mean, **style.line_style(number))
+            ax.fill_between(arms, mean - reach, mean + reach, color=colour, alpha=style.BAND_OPACITY, linewidth=0)
+        else:
+            places = arms - 0.4 + (number + 0.5) * width
+            bars = ax.bar(places, mean, width, yerr=np.nan_to_num(reach), color=colour, error_kw={"linewidth": 0.8})
+            handles += bars.patches[:1]
+    ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
+    ax.grid(False, axis="x")
+    style.label_axes(ax, "Arm", f"Mean pulls in {results.attrs['steps']:,} steps", False, log_y)
+    style.add_legend(ax, handles, names, f"With 95% intervals, {runs:,} runs" if runs > 1 else "")
+    return ax
