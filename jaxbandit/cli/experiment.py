@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import difflib
 import inspect
 import re
 import typing
@@ -78,6 +79,8 @@ def _tables(section: str, given: Any, kinds: Mapping[str, Any]) -> Iterator[tupl
                 raise InputError(f"expected a table or a name, not {entry!r}")
             table = {"type": entry} if isinstance(entry, str) else dict(entry)
             if "type" not in table:
+                for key in difflib.get_close_matches("type", table, n=1, cutoff=0.7):
+                    one_of("key", key, ["type"])
                 raise InputError(f'type is missing; add type = "..." with one of: {", ".join(kinds)}')
             one_of("type", kind := table.pop("type"), kinds)
             if misplaced := [key for key in table if key in _KEYS]:

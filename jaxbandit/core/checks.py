@@ -24,7 +24,7 @@ _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float3
 def is_number(value: Any) -> bool:
     """Whether `value` is one real number whose value is known: not a bool, and not a tracer."""
     if isinstance(value, np.ndarray | jax.Array) and not isinstance(value, jax.core.Tracer):
-        return value.shape == () and np.issubdtype(value.dtype, np.number) and not np.iscomplexobj(value)
+        return value.shape == () and any(jax.dtypes.issubdtype(value.dtype, kind) for kind in (np.integer, np.floating))
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 

@@ -31,10 +31,14 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 def _coefficients(function: Callable[[float], float], low: float, high: float, dtype: np.dtype) -> list[float]:
     """Return the shortest Chebyshev fit that is as good as `dtype`, in powers of x − (low + high) / 2."""
     middle, radius = (low + high) / 2, (high - low) / 2
-    series = chebyshev.chebinterpolate(np.vectorize(lambda t: function(middle + radius * t)), 63)
-    negligible = np.abs(series) < max(np.finfo(dtype).eps / 4, 2e-15) * abs(series[0])
+    nodes = 256  # far more than terms, to average away the rounding in `function`
+    angles = np.pi * (np.arange(nodes) + 0.5) / nodes
+    values = np.array([function(middle + radius * math.cos(angle)) for angle in angles])
+    series = (np.fft.fft(np.r_[values, values[::-1]])[:nodes] * np.exp(-0.5j * np.pi * np.arange(nodes) / nodes)).real
+    series /= np.r_[2 * nodes, np.full(nodes - 1, nodes)]
+    negligible = np.abs(series) < np.finfo(dtype).eps / 4 * abs(series[0])
     length = np.flatnonzero(negligible[:-1] & negligible[1:])[0]
-    return [term / radius**power for power, term in enumerate(chebyshev.cheb2poly(series[:length]))]
+    return [float(term) / radius**power for power, term in enumerate(chebyshev.cheb2poly(series[:length]))]
 
 
 def _fitted(function: Callable[[float], float], low: float, high: float, x: Value) -> Value:
@@ -104,6 +108,8 @@ def power(x: Value, y: Value) -> Value:
     y = y.cast(x.dtype)
     if y.constant is not None and y.constant == 2:
         return x * x
+    if x.dtype == np.float64:
+        return x.apply("library.pow", y)
     # The logarithm's rounding is multiplied by y, so it is taken in float64.
     size = exp(log(absolute(x).cast(np.float64)) * y.cast(np.float64)).cast(x.dtype)
     whole = y.apply("floor").equals(y)
@@ -117,7 +123,10 @@ def _erf_inv_ratio(u: float) -> float:
     """erf⁻¹(x) / x, for u = 8 / (8 − ln(1 − x²)), in which one polynomial covers both the centre and the tails."""
     log_gap = 8 - 8 / u
     x = math.sqrt(-math.expm1(log_gap))
-    return -NormalDist().inv_cdf(math.exp(log_gap) / (1 + x) / 2) / math.sqrt(2) / x
+    y = -NormalDist().inv_cdf(math.exp(log_gap) / (1 + x) / 2) / math.sqrt(2)
+    if x < 0.5:  # a probability near 1/2 holds few digits of x, and one Newton step brings them back
+        y -= (math.erf(y) - x) * math.sqrt(math.pi) / 2 * math.exp(y * y)
+    return y / x
 
 
 def erf_inv(x: Value) -> Value:

@@ -13,8 +13,6 @@ from jax.extend.core import JaxprEqn
 CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "eval_jaxpr": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }

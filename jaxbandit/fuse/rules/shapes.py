@@ -128,6 +128,6 @@ def _iota(site: Site) -> Array:
     return site.result(lambda index: convert(site.program.index(index[site["dimension"]]), site.dtype), 0)
 
 
-@rule("empty", "empty2")
+@rule("empty")
 def _empty(site: Site) -> Array:
     return site.result(lambda _: site.program.constant(0, site.dtype), 0)

@@ -1,0 +1,88 @@
+"""Policies and environments as users would write them, and shared assertions."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxbandit as jb
+
+KEY = jb.run_key(0, 0)
+
+#: One of each built-in policy, and each of its code paths, with an environment that suits it.
+BUILT_INS = {
+    "epsilon": (jb.EpsilonGreedy(), jb.envs.GaussianTestbed(7)),
+    "constant step": (jb.EpsilonGreedy(0.2, step_size=0.1), jb.envs.Bernoulli([0.7, 0.5, 0.2])),
+    "decaying": (jb.DecayingEpsilonGreedy(), jb.envs.BernoulliTestbed(4)),
+    "optimistic": (jb.Optimistic(), jb.envs.Gaussian([0.1, 1.0, -0.3], std=2)),
+    "ucb": (jb.UCB(), jb.envs.BernoulliTestbed(5)),
+    "gradient": (jb.GradientBandit(), jb.envs.GaussianTestbed(6, mean=4)),
+    "inclusive": (jb.GradientBandit(0.4, "inclusive"), jb.envs.BernoulliTestbed(3)),
+    "no baseline": (jb.GradientBandit(baseline="none"), jb.envs.GaussianTestbed(3)),
+    "beta": (jb.BetaThompson(0.5, 0.5), jb.envs.BernoulliTestbed(5)),
+    "gaussian": (jb.GaussianThompson(prior_std=np.inf), jb.envs.GaussianTestbed(5)),
+}
+
+
+class Optimist(jb.Policy):
+    bonus: float = 1.0
+
+    def init(self, key, spec):
+        return jnp.zeros(spec.arms), jnp.zeros(spec.arms)
+
+    def select(self, key, state, obs):
+        pulls, total = state
+        return jb.argmax(key, (total + self.bonus) / (pulls + 1))
+
+    def update(self, key, state, obs, arm, reward):
+        pulls, total = state
+        return pulls.at[arm].add(1), total.at[arm].add(reward)
+
+
+class Stateless(jb.Policy):
+    def init(self, key, spec):
+        return None
+
+    def update(self, key, state, obs, arm, reward):
+        return state
+
+
+class Always(Stateless):
+    arm: int = 0
+
+    def select(self, key, state, obs):
+        return self.arm
+
+
+def choosing(choose):
+    """Return a policy that picks ``choose(key, t)``."""
+
+    class Scripted(Stateless):
+        def select(self, key, state, obs):
+            return choose(key, obs.t)
+
+    return Scripted()
+
+
+def after(policy, arms, history):
+    """Return the state after a list of (arm, reward)."""
+    state = policy.init(KEY, jb.Spec(arms=arms, steps=1000))
+    update = jax.jit(type(policy).update)
+    for t, (arm, reward) in enumerate(history, 1):
+        state = update(policy, KEY, state, jb.Observation(t=t), arm, float(reward))
+    return state
+
+
+def over_runs(function, runs):
+    """Return ``function(key)`` for many keys."""
+    return jax.device_get(jax.jit(jax.vmap(lambda run: function(jb.run_key(0, run))))(jnp.arange(runs)))
+
+
+def assert_shares(choices, expected):
+    expected = np.array(expected)
+    shares = np.bincount(choices, minlength=len(expected)) / len(choices)
+    assert_within_error(shares, np.sqrt(expected * (1 - expected) / len(choices)), expected)
+
+
+def assert_within_error(value, error, expected, its_error=0.0):
+    """Check agreement within four combined standard errors."""
+    assert np.all(np.abs(np.asarray(value) - expected) <= 4 * np.hypot(error, its_error)), (value, error, expected)

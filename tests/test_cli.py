@@ -1,0 +1,187 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxbandit as jb
+from jaxbandit.cli import catalogue, main
+from jaxbandit.cli.experiment import build
+
+FILE = """\
+title = "[bold]Mine"
+steps = 30
+runs = 20
+figures = ["regret", { type = "regret", log_x = true }, { type = "pulls", format = "svg" }]
+
+[[environments]]
+type = "Bernoulli"
+means = [0.2, 0.5, 0.8]
+
+[[policies]]
+type = "EpsilonGreedy"
+epsilon = [0.1, 0.3]
+label = "=ε {epsilon} [red]{other}"
+"""
+LABELS = ["=ε 0.1 [red]{other}", "=ε 0.3 [red]{other}"]
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run the command in an empty folder that holds study.toml. Return its exit status or message, and its output."""
+    monkeypatch.chdir(tmp_path)
+    Path("study.toml").write_text(FILE, encoding="utf-8")
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["jaxbandit", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, capsys.readouterr().out
+
+    return command
+
+
+def test_the_main_job(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "jaxbandit", "run", "parameter-study", "--out", tmp_path],
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "26 settings × 2,000 runs × 1,000 steps" in done.stdout
+    assert "fused engine" in done.stdout
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["parameter-study.png", "results.nc", "summary.csv"]
+    table = pd.read_csv(tmp_path / "summary.csv")
+    assert table["policy"].tolist() == jb.summary(jb.load(tmp_path / "results.nc")).index.get_level_values(1).tolist()
+    assert table["policy"][0].startswith("UCB")
+
+
+def test_help_does_not_import_jax():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "jaxbandit", "--help"], capture_output=True, text=True
+    )
+    assert "typer" in done.stderr
+    assert "jaxlib" not in done.stderr
+
+
+def test_a_terminal_shows_progress(command, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "argv", ["jaxbandit", "run", "study.toml"])
+    with pytest.raises(SystemExit):
+        main()
+    assert "100%" in capsys.readouterr().err
+
+
+def test_list(command):
+    status, printed = command("list")
+    assert status == 0
+    assert all(name in printed for name in ["parameter-study", "regret", *(f"figure-2.{n}" for n in range(2, 7))])
+
+
+@pytest.mark.parametrize("name", catalogue.named())
+def test_every_named_experiment_runs(name, command):
+    assert command(f"run {name} --runs 3 --steps 12 --out here")[0] == 0
+    assert jb.load("here/results.nc").sizes["step"] == 12
+
+
+def test_overrides_figures_and_labels(command):
+    status, printed = command("run study.toml --runs 1e1 --steps 7 --seed 5 --engine xla --out a/b")
+    results = jb.load("a/b/results.nc")
+    assert [status, *(results.attrs[name] for name in ("runs", "steps", "seed", "engine"))] == [0, 10, 7, 5, "xla"]
+    assert {"regret.png", "regret-2.png", "pulls.svg"} < set(os.listdir("a/b"))  # noqa: PTH208
+    assert results["policy"].values.tolist() == LABELS
+    assert all(text in printed for text in [*LABELS, "[bold]Mine"])
+    assert sorted(pd.read_csv("a/b/summary.csv")["policy"]) == [f"'{label}" for label in LABELS]
+
+
+def test_earlier_results_are_kept(command):
+    assert command("run study.toml")[0] == command("run study.toml --seed 1")[0] == 0
+    assert [jb.load(f"results/{name}/results.nc").attrs["seed"] for name in ("study", "study-2")] == [0, 1]
+    assert "add --overwrite" in command("run study.toml --seed 2 --out results/study")[0]
+    assert jb.load("results/study/results.nc").attrs["seed"] == 0
+    assert command("run study.toml --seed 2 --out results/study --overwrite")[0] == 0
+    assert jb.load("results/study/results.nc").attrs["seed"] == 2
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    (tmp_path / "clean").write_bytes(FILE.encode())
+    (tmp_path / "windows").write_bytes(FILE.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert catalogue.read(tmp_path / "windows") == catalogue.read(tmp_path / "clean")
+    (tmp_path / "wide").write_bytes(FILE.encode("utf-16"))
+    with pytest.raises(jb.InputError, match="not UTF-8"):
+        catalogue.read(tmp_path / "wide")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "[0.1, 0.3]",
+            "[0.1, 1.5]",
+            "[[policies]] number 1: EpsilonGreedy: epsilon must be at least 0 and at most 1, not 1.5",
+        ),
+        ("0.5,", "nan,", "Bernoulli: means[1] must be"),
+        ("runs = 20", "runs = 0", "runs must be a whole number"),
+        ("runs = 20", 'runs = "20"', "runs must be a whole number"),
+        ("runs = 20", "", "runs is missing"),
+        ("runs = 20", "run = 20", "unknown key 'run'; did you mean 'runs'?"),
+        ("runs = 20", "runs = 2,000", "not valid TOML"),
+        ("epsilon =", "epsilom =", "unknown key 'epsilom'; did you mean 'epsilon'?"),
+        ("epsilon =", "seed =", "seed belongs at the top"),
+        ('"EpsilonGreedy"', '"epsilon-greedy"', "did you mean 'EpsilonGreedy'?"),
+        ('type = "EpsilonGreedy"', "", "type is missing"),
+        ('type = "EpsilonGreedy"', 'typ = "EpsilonGreedy"', "unknown key 'typ'; did you mean 'type'?"),
+        ("[[environments]]", "[[enviroments]]", "did you mean 'environments'?"),
+        ("[[environments]]", "[[envs]]", "environments"),
+        ("means = [0.2, 0.5, 0.8]", "", "means must be given"),
+        ('["regret",', '["regrets",', "did you mean 'regret'?"),
+        ("log_x", "logx", "did you mean 'log_x'?"),
+        ("log_x = true", 'log_x = "yes"', "log_x must be true or false"),
+        ("log_x = true", 'band = "quantiles"', "needs a line such as"),
+        ('"svg"', '"gif"', "unknown format 'gif'"),
+    ],
+)
+def test_a_bad_file_gets_one_message_and_leaves_nothing(old, new, message, command):
+    Path("study.toml").write_text(FILE.replace(old, new), encoding="utf-8")
+    status, printed = command("run study.toml")
+    assert message in status
+    assert (printed, list(Path().iterdir())) == ("", [Path("study.toml")])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run parameter_study", "did you mean 'parameter-study'?"),
+        ("run missing.toml", "no such file"),
+        ("run study.toml --runs 0", "runs must be"),
+        ("run study.toml --steps -5", "steps must be"),
+        ("run study.toml --engine XLA", "did you mean 'xla'?"),
+        ("run study.toml --steps 1e9 --out study.toml", "it is not a folder"),
+        ("run study.toml --steps 1e9 --out study.toml/below", "cannot write to the output folder"),
+    ],
+)
+def test_a_bad_command_gets_one_message(line, message, command):
+    assert message in command(line)[0]
+
+
+WORDS = st.sampled_from(
+    ["type", "label", "c", "means", "arms", "UCB", "Gaussian", "BernoulliTestbed", "regret", "band"]
+)
+VALUES = st.recursive(
+    WORDS | st.integers() | st.floats() | st.booleans() | st.dates(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
+)
+
+
+@given(st.dictionaries(st.sampled_from(["policies", "environments", "figures", "quantiles"]), VALUES, max_size=2))
+def test_any_contents_give_an_experiment_or_a_clear_error(changes):
+    try:
+        experiment = build({"steps": 1, "runs": 1, "policies": "UCB", "environments": "BernoulliTestbed", **changes})
+    except jb.InputError:
+        return
+    assert all(isinstance(policy, jb.Policy) for policy in experiment.policies.values())
