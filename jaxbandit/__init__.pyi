@@ -17,6 +17,7 @@ from .core.settings import sweep as sweep
 from .core.sums import Sum as Sum
 from .engine.step import Trace as Trace
 from .engine.step import rollout as rollout
+from .engine.text import kernel_text as kernel_text
 from .policies.gradient import GradientBandit as GradientBandit
 from .policies.greedy import DecayingEpsilonGreedy as DecayingEpsilonGreedy
 from .policies.greedy import EpsilonGreedy as EpsilonGreedy

@@ -12,15 +12,17 @@ import numpy as np
 import xarray as xr
 
 from jaxbandit.core import checks
-from jaxbandit.core.base import Environment, Policy, Spec
+from jaxbandit.core.base import Environment, Policy
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.keys import seed_words
 from jaxbandit.core.settings import label, settings_of
 from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.driver import Pair, Request, drive
-from jaxbandit.engine.model import Model, Parted, arms_of, parted
-from jaxbandit.engine.selection import ENGINES, engine_for, explaining_tracers
+from jaxbandit.engine.model import Model, Parted, model_for, parted
+from jaxbandit.engine.selection import ENGINES, engine_for
 from jaxbandit.results.schema import Entry, Table
+
+VERSIONS = {name: importlib.metadata.version(name) for name in ("jaxbandit", "jax", "jaxlib", "llvmlite")}
 
 T = TypeVar("T")
 OneOrMore: TypeAlias = T | Iterable[T] | Mapping[str, T]
@@ -78,7 +80,7 @@ def simulate(
     policy_entries, policy_parts = _listed("policies", policies, Policy)
     env_entries, env_parts = _listed("envs", envs, Environment)
     groups = _grouped(policy_parts, env_parts, steps, request)
-    engines = {model: engine_for(model, engine) for model in groups}
+    engines = dict(zip(groups, map(engine_for, groups, itertools.repeat(engine)), strict=True))
 
     axes = {"step": request.recorded, "run": np.arange(request.runs)}
     axes["arm"] = np.arange(max(model.spec.arms for model in groups))
@@ -86,10 +88,8 @@ def simulate(
     table = Table(env_entries, policy_entries, axes)
     report = _reporter(progress, len(policy_parts) * len(env_parts) * request.runs * steps)
     for model, places in groups.items():
-        engines[model].compile()
-        pairs = [Pair(policy_parts[policy], env_parts[env]) for env, policy in places]
-        for place, variables in zip(places, drive(model, engines[model], pairs, request, report), strict=True):
-            table.put(*place, variables)
+        pairs = [Pair(policy_parts[policy], env_parts[env], table.variables(env, policy)) for env, policy in places]
+        drive(model, engines[model], pairs, request, report)
 
     arguments = {"steps": steps, "runs": request.runs, "seed": int(seed), "quantiles": list(request.quantiles)}
     arguments["record"] = request.recorded.tolist() if np.iterable(record) else record and int(record)  # type: ignore[assignment, arg-type]
@@ -97,12 +97,9 @@ def simulate(
         "engine": ", ".join(sorted({used.name for used in engines.values()})),
         "device": ", ".join(sorted({used.device for used in engines.values()})),
         "precision": "float64" if policy_parts[0].skeleton.x64 else "float32",
-        "versions": _VERSIONS,
+        "versions": json.dumps(VERSIONS),
     }
     return table.dataset(arguments, provenance)
-
-
-_VERSIONS = json.dumps({name: importlib.metadata.version(name) for name in ("jaxbandit", "jax", "jaxlib", "llvmlite")})
 
 
 def _cores() -> int:
@@ -133,12 +130,9 @@ def _grouped(
     policies: list[Parted], envs: list[Parted], steps: int, request: Request
 ) -> dict[Model, list[tuple[int, int]]]:
     """Return the (env, policy) positions that each kernel serves."""
-    groups, rows = collections.defaultdict(list), schedule.rows_for(len(request.recorded))
+    groups = collections.defaultdict(list)
     for (row, env), (column, policy) in itertools.product(enumerate(envs), enumerate(policies)):
-        contract.check_pair(policy.original, env.original)
-        with explaining_tracers(type(env.original).__name__):
-            spec = Spec(arms=arms_of(env.skeleton), steps=steps)
-        groups[Model(policy.skeleton, env.skeleton, spec, rows, bool(request.quantiles))].append((row, column))
+        groups[model_for(policy, env, steps, len(request.recorded), bool(request.quantiles))].append((row, column))
     return groups
 
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxbandit as jb
+from jaxbandit.cli.doctor import LEAST_AGREEMENT, agreement
 
 KEY = jb.run_key(0, 0)
 
@@ -86,3 +87,7 @@ def assert_shares(choices, expected):
 def assert_within_error(value, error, expected, its_error=0.0):
     """Check agreement within four combined standard errors."""
     assert np.all(np.abs(np.asarray(value) - expected) <= 4 * np.hypot(error, its_error)), (value, error, expected)
+
+
+def assert_same_runs_but_for_rounding(first, second):
+    assert agreement(first, second) >= LEAST_AGREEMENT

@@ -66,6 +66,14 @@ def run(
     run_file(path, {name: value for name, value in given.items() if value is not None}, out, overwrite)
 
 
+@app.command()
+def doctor() -> None:
+    """Show the devices, check the engines against each other on each, and say if a GPU is going unused."""
+    from jaxbandit.cli.doctor import examine
+
+    raise typer.Exit(0 if examine() else 1)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a label may hold what the terminal cannot show

@@ -1,11 +1,11 @@
 """What the driver asks of an engine."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jaxbandit.engine.recording import Numbers, Totals
+from jaxbandit.engine.recording import Fault, Numbers
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.fuse import Moments
 
@@ -22,29 +22,38 @@ class Tile(NamedTuple):
 class Played(NamedTuple):
     """What a tile gave in one chunk. The arrays may be overwritten by the worker's next call."""
 
-    moments: Moments  # each (rows, curves)
-    totals: Totals
-    regrets: Any  # at each row, if the Model keeps them
-    #: Turns an array of `totals` or `regrets`, laid out as the engine likes, into one with the tile's runs first.
-    by_run: Callable[[Any], np.ndarray]
+    curves: Moments  # each (rows, curves)
+    pulls: Moments  # each (arms,)
+    totals: Sequence[np.ndarray]  # of each curve so far, each (runs,)
+    fault: Fault  # each (runs,)
+    regrets: np.ndarray | None  # (runs, rows), if the Model keeps them
 
 
 #: Plays a chunk of some tiles, from the seed's two words. It keeps their progress for a call with the next chunk.
 Worker = Callable[[Sequence[Tile], np.ndarray, Chunk], list[Played]]
 
 
+class Plan(NamedTuple):
+    """How an engine will take on one study."""
+
+    #: The runs in a setting's first tiles, and the most that later ones grow to. These decide the order of sums, so
+    #: they depend on nothing but the Model and the kind of hardware.
+    tile_runs: tuple[int, int]
+    #: What one call can take, with each tile's runs rounded up to a multiple of `grain`.
+    most_tiles: int
+    most_runs: int
+    grain: int
+    chunk_steps: int
+    most_threads: int
+    #: Makes a worker for one thread.
+    worker: Callable[[], Worker]
+
+
 class Engine(Protocol):
-    """One Model, ready to run. Its sizes depend on the Model and the hardware alone, so the bits of a result do too."""
+    """One Model, traced and ready to be compiled."""
 
     name: str
     device: str
-    #: The runs in a setting's first tiles, and the most that later ones grow to.
-    tile_runs: tuple[int, int]
-    tiles_per_call: int
-    chunk_steps: int
 
-    def compile(self) -> None:
-        """Do the slow part of getting ready, unless it has been done."""
-
-    def worker(self, most_runs: int) -> Worker:
-        """Return a worker for one thread. No tile will have more than `most_runs`."""
+    def plan(self, settings: int, runs: int) -> Plan:
+        """Compile, unless that has been done."""

@@ -1,6 +1,8 @@
 """What policies and environments must return, and the errors that say when they do not."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -101,3 +103,17 @@ def fault_error(policy: Policy, env: Environment, spec: Spec, when: str, arm: in
     else:
         cause = "the environment gave an arm a mean that is NaN or infinite"
     return SimulationError(f"{label(policy)} on {label(env)}, {when}: {cause}")
+
+
+@contextlib.contextmanager
+def explaining_tracers(name: str) -> Iterator[None]:
+    """Turn JAX's complaints about traced values into advice."""
+    try:
+        yield
+    except (TypeError, IndexError) as error:
+        if not isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError) and "Tracer" not in str(error):
+            raise
+        raise InputError(
+            f"{name} needs the Python value of a number that is traced. Choose with jnp.where or lax.cond, and declare "
+            f"a setting that fixes a shape as jb.setting(default, static=True). JAX says: {str(error).splitlines()[0]}"
+        ) from error

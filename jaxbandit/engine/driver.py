@@ -2,9 +2,10 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,9 +14,9 @@ import numpy as np
 from jaxbandit.core.errors import SimulationError
 from jaxbandit.core.settings import label
 from jaxbandit.engine import contract, schedule
-from jaxbandit.engine.base import Engine, Played, Tile
+from jaxbandit.engine.base import Engine, Plan, Played, Tile
 from jaxbandit.engine.model import Model, Parted
-from jaxbandit.engine.pooling import Pool, moments_of
+from jaxbandit.engine.pooling import Pool
 from jaxbandit.engine.quantiles import QuantileSketch
 from jaxbandit.engine.recording import CURVES, Fault, Numbers
 from jaxbandit.fuse import Moments
@@ -33,131 +34,123 @@ class Request:
 class Pair(NamedTuple):
     policy: Parted
     env: Parted
+    variables: Mapping[str, np.ndarray]  # where its results go
 
 
-class _TileResult(NamedTuple):
+_TOTALS = ("final_regret", "total_reward", "optimal_pulls")
+
+
+class _Finished(NamedTuple):
     tile: Tile
-    moments: Moments
-    per_run: np.ndarray  # (curves, runs)
+    curves: Moments
     pulls: Moments
-    regrets: np.ndarray | None
+    regrets: np.ndarray | None  # (steps, runs)
 
 
-def drive(
-    model: Model, engine: Engine, pairs: Sequence[Pair], request: Request, report: Callable[[int], None]
-) -> Iterator[dict[str, np.ndarray]]:
-    """Yield the variables of each pair's result. `report` is given the pulls made since it was last called."""
-    results = _Crew(model, engine, pairs, request).results(report)
-    try:
-        for setting, of_one_pair in itertools.groupby(results, lambda result: result.tile.setting):
-            variables = _added_up(of_one_pair, request)
-            if not all(
-                np.isfinite(values).all() for name, values in variables.items() if request.runs > 1 or "sem" not in name
-            ):
-                names = " on ".join(label(part.original) for part in pairs[setting])
-                raise SimulationError(f"{names}: the rewards are so large that their sums overflow; scale them down")
-            yield variables
-    finally:
-        results.close()
+def drive(model: Model, engine: Engine, pairs: Sequence[Pair], request: Request, report: Callable[[int], None]) -> None:
+    """Fill in each pair's variables. `report` is given the pulls made since it was last called."""
+    crew = _Crew(model, engine.plan(len(pairs), request.runs), pairs, request)
+    with contextlib.closing(crew.results(report)) as results:
+        for setting, of_one_pair in itertools.groupby(results, lambda finished: finished.tile.setting):
+            _add_up(of_one_pair, request, pairs[setting])
 
 
-def _added_up(results: Iterator[_TileResult], request: Request) -> dict[str, np.ndarray]:
-    first = next(results)
-    pool, pulls = Pool(first.moments.first), Pool(first.pulls.first)
-    per_run, sketch = np.empty((len(CURVES), request.runs)), QuantileSketch()
+def _add_up(tiles: Iterator[_Finished], request: Request, pair: Pair) -> None:
+    first, variables = next(tiles), pair.variables
+    curves, pulls, sketch = Pool(first.curves.first), Pool(first.pulls.first), QuantileSketch()
+    for finished in itertools.chain([first], tiles):
+        curves.add(finished.curves, finished.tile.runs)
+        pulls.add(finished.pulls, finished.tile.runs)
+        if finished.regrets is not None:
+            sketch.add(finished.regrets)
     spans = np.diff(request.recorded, prepend=0)
-    variables = {}
-    with np.errstate(invalid="ignore"):  # overflow is reported by the caller
-        for result in itertools.chain([first], results):
-            tile = result.tile
-            pool.add(result.moments, tile.runs)
-            per_run[:, tile.first_run : tile.first_run + tile.runs] = result.per_run
-            pulls.add(result.pulls, tile.runs)
-            if result.regrets is not None:
-                sketch.add(result.regrets)
-        for name, mean, error in zip(CURVES, pool.mean().T, pool.standard_error().T, strict=True):
-            steps = 1 if name == "regret" else spans
-            variables[name], variables[f"{name}_sem"] = mean / steps, error / steps
+    for name, mean, error in zip(CURVES, curves.mean().T, curves.standard_error().T, strict=True):
+        steps = 1 if name == "regret" else spans
+        variables[name][:], variables[f"{name}_sem"][:] = mean / steps, error / steps
+    arms = len(pulls.first)  # another environment may have more
+    variables["pulls"][:arms], variables["pulls_sem"][:arms] = pulls.mean(), pulls.standard_error()
     if request.quantiles:
-        variables["regret_quantiles"] = sketch.quantiles(request.quantiles)
-    totals = dict(zip(("final_regret", "total_reward", "optimal_pulls"), per_run, strict=True))
-    return {**variables, **totals, "pulls": pulls.mean(), "pulls_sem": pulls.standard_error()}
+        variables["regret_quantiles"][:] = sketch.quantiles(request.quantiles)
 
 
 class _Crew:
     """Threads that each take a batch of tiles through all its chunks."""
 
-    def __init__(self, model: Model, engine: Engine, pairs: Sequence[Pair], request: Request) -> None:
-        self.model, self.engine, self.pairs, self.request = model, engine, pairs, request
+    def __init__(self, model: Model, plan: Plan, pairs: Sequence[Pair], request: Request) -> None:
+        self.model, self.plan, self.pairs, self.request = model, plan, pairs, request
         self.local, self.stopping = threading.local(), threading.Event()
         self.pulls_made: collections.deque[int] = collections.deque()
 
     def tiles(self) -> Iterator[Tile]:
         """Small tiles share a small study among the cores, and larger ones make less of a large study's overhead."""
-        runs, (smallest, largest) = self.request.runs, self.engine.tile_runs
-        for setting, (policy, env) in enumerate(self.pairs):
+        runs, (smallest, largest) = self.request.runs, self.plan.tile_runs
+        for setting, pair in enumerate(self.pairs):
             first = 0
             while first < runs:
                 size = min(largest, smallest * max(1, first // (8 * smallest)), runs - first)
-                yield Tile(setting, Numbers(policy.numbers, env.numbers), first, size)
+                yield Tile(setting, Numbers(pair.policy.numbers, pair.env.numbers), first, size)
                 first += size
 
-    def chunks(self) -> Iterator[schedule.Chunk]:
-        return schedule.chunks(self.model.spec.steps, self.request.recorded, self.model.rows, self.engine.chunk_steps)
-
     def batches(self) -> Iterator[list[Tile]]:
-        tiles = self.tiles()
-        while batch := list(itertools.islice(tiles, self.engine.tiles_per_call)):
-            yield batch
+        batch: list[Tile] = []
+        taken, plan = 0, self.plan
+        for tile in self.tiles():
+            room = -(-tile.runs // plan.grain) * plan.grain
+            if len(batch) == plan.most_tiles or taken + room > plan.most_runs:
+                yield batch
+                batch, taken = [], 0
+            batch.append(tile)
+            taken += room
+        yield batch
 
-    def results(self, report: Callable[[int], None]) -> Generator[_TileResult, None, None]:
-        executor = concurrent.futures.ThreadPoolExecutor(self.request.threads, "jaxbandit")
+    def results(self, report: Callable[[int], None]) -> Generator[_Finished, None, None]:
+        threads = min(self.request.threads, self.plan.most_threads)
+        executor = concurrent.futures.ThreadPoolExecutor(threads, "jaxbandit")
         submitted = (executor.submit(self.play, batch) for batch in self.batches())
         try:
-            waiting = collections.deque(itertools.islice(submitted, 4 * self.request.threads))
+            waiting = collections.deque(itertools.islice(submitted, 4 * threads))
             while waiting:
-                finished, _ = concurrent.futures.wait([waiting[0]], timeout=0.1)
+                done, _ = concurrent.futures.wait([waiting[0]], timeout=0.1)
                 report(sum(self.pulls_made.popleft() for _ in range(len(self.pulls_made))))
-                if finished:
+                if done:
                     waiting.extend(itertools.islice(submitted, 1))
                     yield from waiting.popleft().result()
         finally:
             self.stopping.set()
             executor.shutdown(cancel_futures=True)
 
-    def play(self, tiles: list[Tile]) -> list[_TileResult]:
+    def play(self, tiles: list[Tile]) -> list[_Finished]:
         if not hasattr(self.local, "worker"):
-            self.local.worker = self.engine.worker(self.request.runs)
-        request = self.request
-        shape = (len(tiles), len(Moments._fields), len(request.recorded), len(CURVES))
-        moments = np.empty(shape)
+            self.local.worker = self.plan.worker()
+        request, done = self.request, 0
+        curves = np.empty((len(tiles), len(Moments._fields), len(request.recorded), len(CURVES)))
         regrets: list[list[np.ndarray]] = [[] for _ in tiles]
-        done = 0
-        for chunk in self.chunks():
+        for chunk in schedule.chunks(self.model.spec.steps, request.recorded, self.model.rows, self.plan.chunk_steps):
             if self.stopping.is_set():
                 return []
             all_played, rows = self.local.worker(tiles, request.seed, chunk), int(chunk.recorded.sum())
             for n, played in enumerate(all_played):
-                if played.by_run(played.totals.fault.step).any():
-                    raise self.explained(tiles[n], played)
-                for kept, part in zip(moments[n], played.moments, strict=True):
+                if played.fault.step.any():
+                    raise self.explained(tiles[n], played.fault)
+                for kept, part in zip(curves[n], played.curves, strict=True):
                     kept[done : done + rows] = part[:rows]
-                if request.quantiles:
-                    regrets[n].append(played.by_run(played.regrets).T[:rows].copy())
+                if played.regrets is not None:
+                    regrets[n].append(played.regrets.T[:rows].copy())
             done += rows
             self.pulls_made.append(sum(tile.runs for tile in tiles) * int(chunk.stops[-1] - chunk.start))
-        return [_finished(*parts) for parts in zip(tiles, all_played, moments, regrets, strict=True)]
+        return [self.finished(*parts) for parts in zip(tiles, all_played, curves, regrets, strict=True)]
 
-    def explained(self, tile: Tile, played: Played) -> SimulationError:
-        fault, (policy, env) = Fault(*map(played.by_run, played.totals.fault)), self.pairs[tile.setting]
-        lane = int(np.flatnonzero(fault.step)[0])
+    def finished(self, tile: Tile, played: Played, curves: np.ndarray, regrets: list[np.ndarray]) -> _Finished:
+        policy, env, variables = self.pairs[tile.setting]
+        if not all(np.isfinite(values).all() for values in (curves, *played.totals)):
+            names = f"{label(policy.original)} on {label(env.original)}"
+            raise SimulationError(f"{names}: the rewards are so large that their sums overflow; scale them down")
+        for name, values in zip(_TOTALS, played.totals, strict=True):
+            variables[name][tile.first_run : tile.first_run + tile.runs] = values
+        return _Finished(tile, Moments(*curves), played.pulls, np.concatenate(regrets) if regrets else None)
+
+    def explained(self, tile: Tile, fault: Fault) -> SimulationError:
+        (policy, env, _), lane = self.pairs[tile.setting], int(np.flatnonzero(fault.step)[0])
         when = f"run {tile.first_run + lane}, step {fault.step[lane]}"
         arm, reward = int(fault.arm[lane]), float(fault.reward[lane])
         return contract.fault_error(policy.original, env.original, self.model.spec, when, arm, reward)
-
-
-def _finished(tile: Tile, played: Played, moments: np.ndarray, regrets: list[np.ndarray]) -> _TileResult:
-    totals, by_run = played.totals, played.by_run
-    per_run = np.array([by_run(totals.regret.total), by_run(totals.reward.total), by_run(totals.optimal)], np.float64)
-    pulls = moments_of(by_run(totals.pulls))
-    return _TileResult(tile, Moments(*moments), per_run, pulls, np.concatenate(regrets) if regrets else None)

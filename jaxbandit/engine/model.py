@@ -12,6 +12,8 @@ import numpy as np
 from jaxbandit.core.base import Spec
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import Configured, as_floats
+from jaxbandit.engine import contract
+from jaxbandit.engine.schedule import rows_for
 from jaxbandit.engine.step import count_arms
 
 
@@ -62,9 +64,10 @@ def parted(thing: Configured) -> Parted:
 
 
 @functools.lru_cache(maxsize=256)
-def arms_of(env: Skeleton) -> int:
+def _arms_of(env: Skeleton) -> int:
     found = []
-    jax.eval_shape(lambda numbers: found.append(count_arms(env.filled(numbers))), env.types)
+    with contract.explaining_tracers(env.kind.__name__):
+        jax.eval_shape(lambda numbers: found.append(count_arms(env.filled(numbers))), env.types)
     return found[0]
 
 
@@ -77,3 +80,11 @@ class Model:
     spec: Spec
     rows: int
     keeps_regrets: bool  # each run's, at each row, for quantiles
+
+    def __str__(self) -> str:
+        return f"{self.policy.kind.__name__} on {self.env.kind.__name__}"
+
+
+def model_for(policy: Parted, env: Parted, steps: int, records: int, keeps_regrets: bool = False) -> Model:
+    contract.check_pair(policy.original, env.original)
+    return Model(policy.skeleton, env.skeleton, Spec(_arms_of(env.skeleton), steps), rows_for(records), keeps_regrets)

@@ -1,5 +1,7 @@
 """Means and standard errors over runs, in an order that depends on nothing but the runs' numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxbandit.fuse import Moments
@@ -12,18 +14,24 @@ def moments_of(values: np.ndarray) -> Moments:
     return Moments(first, np.einsum("r...->...", differences), np.einsum("r...,r...->...", differences, differences))
 
 
+def rebased(moments: Moments, runs: Any, first: Any) -> tuple[Any, Any]:
+    """Return the two sums of `moments`, of that many `runs`, as if differences had been taken from `first`."""
+    offset = moments.first - first
+    differences = moments.differences + runs * offset
+    return differences, moments.squares + offset * (moments.differences + differences)
+
+
 class Pool:
     """Adds up tiles of runs, in float64."""
 
     def __init__(self, first: np.ndarray) -> None:
-        self.runs, self.first = 0, first
-        self.differences, self.squares = np.zeros_like(first), np.zeros_like(first)
+        self.runs, self.first = 0, first.astype(np.float64)
+        self.differences, self.squares = np.zeros((2, *first.shape))
 
     def add(self, moments: Moments, runs: int) -> None:
-        offset = moments.first - self.first
-        moved = moments.differences + runs * offset
-        self.squares += moments.squares + offset * (moments.differences + moved)
-        self.differences += moved
+        differences, squares = rebased(moments, runs, self.first)
+        self.differences += differences
+        self.squares += squares
         self.runs += runs
 
     def mean(self) -> np.ndarray:

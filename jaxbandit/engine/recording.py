@@ -41,6 +41,9 @@ class Totals(NamedTuple):
     pulls: Array
     fault: Fault
 
+    def of_curves(self) -> list[Any]:
+        return [self.regret.total, self.reward.total, self.optimal]
+
 
 class Progress(NamedTuple):
     """All there is to a run between chunks."""
@@ -93,7 +96,8 @@ def types_of(model: Model) -> Types:
         return _first_progress(run, run.start())
 
     chunk = Chunk(typed((), np.int32), typed((model.rows,), np.int32), typed((model.rows,), bool))
-    return Types(numbers, seed, chunk, number, jax.eval_shape(first_progress, numbers, seed, number))
+    with contract.explaining_tracers(str(model)):
+        return Types(numbers, seed, chunk, number, jax.eval_shape(first_progress, numbers, seed, number))
 
 
 def play_chunk(

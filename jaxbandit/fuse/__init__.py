@@ -1,11 +1,13 @@
-"""Compiles a JAX function into one native kernel, in which each vector lane evaluates the function once.
+"""Compiles a JAX function into one native kernel, in which each vector lane or GPU thread evaluates it once.
 
-    jaxpr ──lower──▶ a scalar Program for one lane ──Emitter──▶ LLVM IR for many lanes ──cpu──▶ machine code
+    jaxpr ──lower──▶ a scalar Program for one lane ──emit──▶ LLVM IR for any number ──cpu, cuda──▶ machine code, PTX
 
 Nothing here knows of bandits.
 """
 
-from jaxbandit.fuse.kernel import Call, Kernel, Moments, by_lane
+from jaxbandit.fuse.cpu.kernel import Call, CpuKernel, by_lane
+from jaxbandit.fuse.cuda.kernel import CudaKernel
 from jaxbandit.fuse.site import UnsupportedError
+from jaxbandit.fuse.source import Moments, Source
 
-__all__ = ["Call", "Kernel", "Moments", "UnsupportedError", "by_lane"]
+__all__ = ["Call", "CpuKernel", "CudaKernel", "Moments", "Source", "UnsupportedError", "by_lane"]

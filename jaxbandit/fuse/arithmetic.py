@@ -52,7 +52,7 @@ def divide(a: Value, b: Value) -> Value:
 
 def remainder(a: Value, b: Value) -> Value:
     if a.dtype.kind == "f":
-        return a % b
+        return a.apply("fmod", b)
     return b.equals(0).select(a, a % _would_trap(a, b).select(1, b))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from jaxbandit.fuse.analysis import Analysis
 from jaxbandit.fuse.instructions import Register, Writer, literal
-from jaxbandit.fuse.memory import GROUP, LANES_IN_USE, Memory
+from jaxbandit.fuse.memory import LANES_IN_USE, Memory
 from jaxbandit.fuse.program import Block, Branch, Loop, Program, Store, Value
 
 #: Where lanes disagree, a side of a branch with no more operations than this runs without asking if any lane needs it:
@@ -21,17 +21,17 @@ _SELDOM = '!prof !{!"branch_weights", i32 1, i32 16}'
 
 @dataclass(frozen=True)
 class Function:
-    """The text of ``@lanes``. It takes a pointer for each argument and for scratch, then GROUP and LANES_IN_USE."""
+    """The text of ``@lanes(arguments..., scratch, position, lanes in use)``."""
 
     text: str
     scratch_bytes: int
 
 
-def emit(program: Program, lanes: int, attributes: str = "") -> Function:
-    emitter = _Emitter(program, lanes)
+def emit(program: Program, lanes: int, memory: type[Memory], attributes: str) -> Function:
+    emitter = _Emitter(program, lanes, memory)
     emitter.block(program.entry, None)
     pointers = [*(emitter.memory.pointers[buffer] for buffer in program.arguments), "%scratch"]
-    parameters = [*(f"ptr noalias {pointer}" for pointer in pointers), str(GROUP), str(LANES_IN_USE)]
+    parameters = [*(f"ptr noalias {pointer}" for pointer in pointers), str(memory.position), str(LANES_IN_USE)]
     lines = [
         *emitter.writer.declarations,
         f"define internal void @lanes({', '.join(parameters)}) {attributes} {{",
@@ -45,12 +45,12 @@ def emit(program: Program, lanes: int, attributes: str = "") -> Function:
 
 
 class _Emitter:
-    def __init__(self, program: Program, lanes: int) -> None:
+    def __init__(self, program: Program, lanes: int, memory: type[Memory]) -> None:
         analysis = Analysis(program)
         self.lanes, self.live = lanes, analysis.live
         self.varying = analysis.varying if lanes > 1 else set()
         self.writer = Writer()
-        self.memory = Memory(program, self.writer, lanes, self.varying)
+        self.memory = memory(program, self.writer, lanes, self.varying)
         self.registers: dict[Value, Register] = {}
 
     def read(self, value: Value, shaped_as: Value | None = None) -> Register:

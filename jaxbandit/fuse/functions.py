@@ -109,7 +109,7 @@ def power(x: Value, y: Value) -> Value:
     if y.constant is not None and y.constant == 2:
         return x * x
     if x.dtype == np.float64:
-        return x.apply("library.pow", y)
+        return x.apply("pow", y)
     # The logarithm's rounding is multiplied by y, so it is taken in float64.
     size = exp(log(absolute(x).cast(np.float64)) * y.cast(np.float64)).cast(x.dtype)
     whole = y.apply("floor").equals(y)

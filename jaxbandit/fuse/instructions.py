@@ -42,7 +42,7 @@ _BINARY = {
     "sub": ("fsub contract", "sub", "sub"),
     "mul": ("fmul contract", "mul", "mul"),
     "div": ("fdiv", "sdiv", "udiv"),
-    "rem": ("frem", "srem", "urem"),
+    "rem": ("", "srem", "urem"),
     "shl": ("", "shl", "shl"),
     "shr": ("", "ashr", "lshr"),
     **{op: ("", op, op) for op in ("and", "or", "xor")},
@@ -58,6 +58,13 @@ _INTRINSICS = {
     "popcount": ("", "ctpop", "ctpop"),
     "clz": ("", "ctlz", "ctlz"),
 }
+
+
+#: Rare functions, left to the C library, which takes the lanes one at a time.
+LIBRARY_FUNCTIONS = (
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh"),
+    *("cbrt", "erf", "erfc", "lgamma", "pow", "fmod"),
+)
 
 
 class Writer:
@@ -95,6 +102,12 @@ class Writer:
         ]
         self.declarations[f"declare {result} @{function}({', '.join(types)})"] = None
         return f"call {result} @{function}({', '.join(map(str, arguments))})"
+
+    def load(self, address: str, dtype: np.dtype, lanes: int) -> Register:
+        return self.assign(f"load {llvm_type(dtype, lanes)}, {address}, align {dtype.itemsize}", dtype, lanes)
+
+    def store(self, address: str, value: Register) -> None:
+        self.write(f"store {value}, {address}, align {value.dtype.itemsize}")
 
     def spread(self, x: Register, lanes: int) -> Register:
         """Copy a scalar to all lanes."""
@@ -141,7 +154,7 @@ class Writer:
             return self._convert(
                 first, np.dtype(dtype), "bitcast" if op == "view" else _cast(first.dtype, np.dtype(dtype))
             )
-        return self._library_call(op.removeprefix("library."), args)
+        return self._library_call(op, args)
 
     def _convert(self, x: Register, dtype: np.dtype, instruction: str) -> Register:
         target = llvm_type(dtype, x.lanes)

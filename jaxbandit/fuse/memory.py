@@ -1,6 +1,8 @@
 """Where buffers lie, and the only code that reads or writes them. Every index is clamped here."""
 
+import abc
 from collections.abc import Container
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,15 +13,18 @@ from jaxbandit.fuse.site import UnsupportedError
 
 ALIGNMENT = 64
 
-#: The last two parameters of the emitted function: which group of lanes this is, and how many of them count.
-GROUP, LANES_IN_USE = Register("%group", INT, 1), Register("%in_use", INT, 1)
+#: The emitted function's last parameter: how many lanes of this group count toward pooled outputs.
+LANES_IN_USE = Register("%in_use", INT, 1)
 
 
-class Memory:
-    """A varying buffer is laid out as ``[size][lanes]``, and any other as ``[size]``.
+class Memory(abc.ABC):
+    """A buffer that differs between lanes is laid out as ``[size][lanes in a group]``, and any other as ``[size]``.
 
     Small temporaries go on the stack, where LLVM can turn them into registers. Large ones go in one scratch argument.
     """
+
+    #: The emitted function's last parameter but one, which tells it where in the launch it is.
+    position: ClassVar[Register]
 
     def __init__(self, program: Program, writer: Writer, lanes: int, varying: Container[object]) -> None:
         self.writer, self.lanes, self.varying = writer, lanes, varying
@@ -28,18 +33,30 @@ class Memory:
         self.allocations: list[str] = []
         self.scratch_bytes = 0
 
+    @abc.abstractmethod
+    def stride(self, buffer: Buffer) -> int:
+        """Return how many lanes have their own copy of each element."""
+
+    @abc.abstractmethod
+    def with_lane(self, offset: Register) -> Register:
+        """Move an offset from the group's first copy of an element to this lane's."""
+
+    @abc.abstractmethod
+    def pool(self, buffer: Buffer, at: Register, value: Register) -> None:
+        """Take `value` into the Moments of element `at`, which is in range."""
+
     def width(self, buffer: Buffer) -> int:
         return self.lanes if buffer in self.varying else 1
 
     def load(self, buffer: Buffer, index: Register) -> Register:
         stored, lanes = _stored_type(buffer), max(index.lanes, self.width(buffer))
-        vector, address = llvm_type(stored, lanes), self._address(buffer, index)
+        address = self._address(buffer, index)
         if index.lanes == 1:
-            value = self.writer.assign(f"load {vector}, {address}, align {stored.itemsize}", stored, lanes)
+            value = self.writer.load(address, stored, lanes)
         else:
             zeros = literal(0, stored, lanes)
             name = f"llvm.masked.gather.{overload(zeros)}.v{lanes}p0"
-            call = self.writer.call(name, vector, address, f"i32 {stored.itemsize}", literal(1, bool, lanes), zeros)
+            call = self.writer.call(name, zeros.type, address, f"i32 {stored.itemsize}", literal(1, bool, lanes), zeros)
             value = self.writer.assign(call, stored, lanes)
         return self.writer.op("cast", value, dtype=buffer.dtype)
 
@@ -48,75 +65,61 @@ class Memory:
         writer, stored = self.writer, _stored_type(buffer)
         value = writer.spread(value, self.width(buffer))
         if buffer.kind == "pooled":
-            self._pool(buffer, index, value)
+            self.pool(buffer, self.clamped(buffer, index), value)
             return
         if mask:
             value = writer.op("select", mask, value, self.load(buffer, index))
         value, address = writer.op("cast", value, dtype=stored), self._address(buffer, index)
         if index.lanes == 1:
-            writer.write(f"store {value}, {address}, align {stored.itemsize}")
+            writer.store(address, value)
         else:
-            name = f"llvm.masked.scatter.{overload(value)}.v{value.lanes}p0"
-            writer.write(
-                writer.call(name, "void", value, address, f"i32 {stored.itemsize}", literal(1, bool, value.lanes))
-            )
+            name, everywhere = f"llvm.masked.scatter.{overload(value)}.v{value.lanes}p0", literal(1, bool, value.lanes)
+            writer.write(writer.call(name, "void", value, address, f"i32 {stored.itemsize}", everywhere))
 
-    def _pool(self, buffer: Buffer, index: Register, value: Register) -> None:
-        """Add to the lanes' running moments, laid out as ``[size][2][lanes]`` and followed by the ``[size]`` pivots."""
-        writer, lanes, zero = self.writer, self.lanes, literal(0, value.dtype)
-        at = self._clamped(buffer, index)
+    def moment_terms(self, value: Register, pivot: Register, lane: Register) -> tuple[Register, Register]:
+        counted = self.writer.op("lt", lane._replace(dtype=INT), LANES_IN_USE)
+        difference = self.writer.op("select", counted, self.writer.op("sub", value, pivot), literal(0, value.dtype))
+        return difference, self.writer.op("mul", difference, difference)
 
-        def place(offset: Register, shift: int) -> str:
-            return self._element(buffer, writer.op("add", offset, literal(shift, np.uint32)))
-
-        def load(address: str, lanes: int) -> Register:
-            return writer.assign(f"load {llvm_type(value.dtype, lanes)}, {address}, align 4", value.dtype, lanes)
-
-        pivot_place = place(at, 2 * buffer.size * lanes)
-        is_first = writer.op("eq", GROUP, literal(0, np.int32))
-        pivot = writer.op("select", is_first, writer.lane(value, 0), load(pivot_place, 1))
-        writer.write(f"store {pivot}, {pivot_place}, align 4")
-        counted = writer.op("lt", self._lane_numbers(np.int32), LANES_IN_USE)
-        difference = writer.op("select", counted, writer.op("sub", value, pivot), zero)
-        for power, term in enumerate([difference, writer.op("mul", difference, difference)]):
-            address = place(writer.op("mul", at, literal(2 * lanes, np.uint32)), power * lanes)
-            writer.write(f"store {writer.op('add', load(address, lanes), term)}, {address}, align 4")
-
-    def _lane_numbers(self, dtype: type) -> Register:
-        numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
-        return Register(f"<{numbers}>" if self.lanes > 1 else "0", np.dtype(dtype), self.lanes)
-
-    def _clamped(self, buffer: Buffer, index: Register) -> Register:
+    def clamped(self, buffer: Buffer, index: Register) -> Register:
         if not index.name.startswith("%"):
             return literal(min(int(index.name) % 2**32, buffer.size - 1), np.uint32)
         # Lanes that are switched off compute nonsense; `freeze` makes it a definite number before the clamp.
         index = self.writer.assign(f"freeze {index}", np.uint32, index.lanes)
         return self.writer.op("min", index, literal(buffer.size - 1, np.uint32))
 
-    def _element(self, buffer: Buffer, offset: Register) -> str:
+    def scaled(self, at: Register, scale: int, shift: int = 0) -> Register:
+        if not at.name.startswith("%"):
+            return literal(int(at.name) * scale + shift, np.uint32)
+        scaled = self.writer.op("mul", at, literal(scale, np.uint32))
+        return self.writer.op("add", scaled, literal(shift, np.uint32)) if shift else scaled
+
+    def element(self, buffer: Buffer, offset: Register) -> str:
         element = llvm_type(_stored_type(buffer))
         address = self.writer.named(f"getelementptr {element}, ptr {self._pointer(buffer)}, {offset}")
         return f"ptr {address}" if offset.lanes == 1 else f"<{offset.lanes} x ptr> {address}"
 
     def _address(self, buffer: Buffer, index: Register) -> str:
-        width = self.width(buffer)
-        offset = self.writer.op("mul", self._clamped(buffer, index), literal(width, np.uint32))
-        if index.lanes > 1 and width > 1:
-            offset = self.writer.op("add", offset, self._lane_numbers(np.uint32))
-        return self._element(buffer, offset)
+        offset = self.scaled(self.clamped(buffer, index), self.stride(buffer))
+        is_whole_vector = index.lanes == 1 and self.stride(buffer) == self.width(buffer)
+        return self.element(buffer, offset if is_whole_vector or self.stride(buffer) == 1 else self.with_lane(offset))
 
     def _pointer(self, buffer: Buffer) -> str:
+        if buffer.size * self.stride(buffer) >= 2**29:  # offsets are 32 bits
+            raise UnsupportedError(f"an array of {buffer.size:,} elements")
         if buffer not in self.pointers:
             name = self.pointers[buffer] = self.writer.fresh("%buffer")
-            size = buffer.size * self.width(buffer) * buffer.dtype.itemsize
-            if buffer.size <= UNROLL_LIMIT:
+            size = buffer.size * self.stride(buffer) * buffer.dtype.itemsize
+            if is_on_stack(buffer):
                 self.allocations.append(f"  {name} = alloca [{size} x i8], align {ALIGNMENT}")
             else:
                 self.allocations.append(f"  {name} = getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}")
                 self.scratch_bytes += -(-size // ALIGNMENT) * ALIGNMENT
-        if buffer.size * self.width(buffer) >= 2**29:
-            raise UnsupportedError(f"an array of {buffer.size:,} elements in each run")
         return self.pointers[buffer]
+
+
+def is_on_stack(buffer: Buffer) -> bool:
+    return buffer.kind in ("local", "cache") and buffer.size <= UNROLL_LIMIT
 
 
 def _stored_type(buffer: Buffer) -> np.dtype:

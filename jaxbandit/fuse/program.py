@@ -89,7 +89,7 @@ class Buffer:
     Kinds:
         shared: An input that all lanes read alike.
         lane: An input or output of which each lane has its own.
-        pooled: An output that receives moments over all lanes; see `Kernel`. Each element is written once.
+        pooled: An output that receives moments over all lanes; see `Source`. Each element is written once.
         local: A temporary of the block that made it.
         cache: A temporary that inactive lanes may write too.
     """

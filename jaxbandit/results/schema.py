@@ -45,14 +45,15 @@ class Table:
     def __init__(self, envs: Sequence[Entry], policies: Sequence[Entry], axes: Mapping[str, np.ndarray]) -> None:
         self.entries, self.axes = {"env": envs, "policy": policies}, axes
         self.arrays = {
-            name: np.full((len(envs), len(policies), *(len(axes[dim]) for dim in dims)), np.nan)
+            name: np.empty((len(envs), len(policies), *(len(axes[dim]) for dim in dims)))
             for name, (dims, _) in VARIABLES.items()
             if all(dim in axes for dim in dims)
         }
+        self.arrays["pulls"][...] = self.arrays["pulls_sem"][...] = np.nan
 
-    def put(self, env: int, policy: int, variables: Mapping[str, np.ndarray]) -> None:
-        for name, values in variables.items():
-            self.arrays[name][env, policy, ..., : values.shape[-1]] = values  # arms that an env lacks stay NaN
+    def variables(self, env: int, policy: int) -> dict[str, np.ndarray]:
+        """Return views of one pair's results, all of which must be filled in but for arms that it lacks."""
+        return {name: array[env, policy] for name, array in self.arrays.items()}
 
     def dataset(self, arguments: Mapping[str, Any], provenance: Mapping[str, str]) -> xr.Dataset:
         described = {

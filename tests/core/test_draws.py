@@ -15,10 +15,10 @@ from tests.helpers import KEY, assert_shares, assert_within_error, over_runs
 RUNS = 200_000
 
 
-@pytest.fixture
-def sample(engine):
+@pytest.fixture(params=["fused", "xla"])
+def sample(request):
     def sample(function, runs=RUNS):
-        if engine == "xla":
+        if request.param == "xla":
             return over_runs(function, runs)
         return fused(lambda run: function(jb.run_key(0, run)), np.arange(runs, dtype=np.uint32))
 

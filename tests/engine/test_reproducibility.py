@@ -6,9 +6,9 @@ import pytest
 import xarray as xr
 
 import jaxbandit as jb
-from jaxbandit.engine import fused, selection, xla
+from jaxbandit.engine import cpu, cuda, xla
 from jaxbandit.fuse.arrays import UNROLL_LIMIT
-from tests.helpers import BUILT_INS, Always, Optimist
+from tests.helpers import BUILT_INS, Always, Optimist, assert_same_runs_but_for_rounding
 
 POLICY, ENV = BUILT_INS["epsilon"]
 TOTALS = ["final_regret", "total_reward", "optimal_pulls"]
@@ -16,13 +16,6 @@ TOTALS = ["final_regret", "total_reward", "optimal_pulls"]
 
 def simulate(policies=POLICY, envs=ENV, **options):
     return jb.simulate(policies, envs, **{"steps": 300, "runs": 100, **options})
-
-
-def assert_same_runs_but_for_rounding(first, second):
-    """Rounding can tip a near tie, after which that run goes its own way. It must be rare."""
-    alike = np.isclose(first["total_reward"], second["total_reward"], rtol=1e-5, atol=1e-3)
-    alike &= np.isclose(first["final_regret"], second["final_regret"], rtol=1e-5, atol=1e-3)
-    assert alike.mean() >= 0.98
 
 
 @pytest.mark.parametrize("name", BUILT_INS)
@@ -78,13 +71,6 @@ def test_threads_change_no_bit(engine):
     xr.testing.assert_identical(one, many)
 
 
-@pytest.fixture
-def fresh_engines():
-    selection._engine_for.cache_clear()
-    yield selection._engine_for.cache_clear
-    selection._engine_for.cache_clear()
-
-
 class Wanderer(Optimist):
     """Keeps a key and a flag in its state, which must survive from one chunk to the next."""
 
@@ -102,15 +88,16 @@ def test_cutting_time_into_chunks_changes_no_bit(engine, monkeypatch, fresh_engi
     options = {"record": [3, 40, 41, 290], "quantiles": [0.5], "engine": engine}
     whole = simulate(Wanderer(), **options)
     fresh_engines()
-    monkeypatch.setattr({"fused": fused, "xla": xla}[engine], "_CHUNK_WORK", 7 * 13)
+    for kind in (cpu.CpuEngine, cuda.CudaEngine, xla.XlaEngine):
+        monkeypatch.setattr(kind, "chunk_work", 7 * 13)
     xr.testing.assert_identical(simulate(Wanderer(), **options), whole)
 
 
 @pytest.mark.parametrize("lanes", [1, 4, 16])
 def test_the_lane_count_changes_no_run(lanes, monkeypatch, fresh_engines):
-    usual, kernel_for = simulate(*BUILT_INS["beta"]), fused.kernel_for
+    usual, kernel_for = simulate(*BUILT_INS["beta"]), cpu.cpu_kernel
     fresh_engines()
-    monkeypatch.setattr(fused, "kernel_for", lambda *arguments: kernel_for(*arguments, lanes=lanes))
+    monkeypatch.setattr(cpu, "cpu_kernel", lambda *arguments: kernel_for(*arguments, lanes=lanes))
     other = simulate(*BUILT_INS["beta"])
     xr.testing.assert_equal(other[TOTALS], usual[TOTALS])
     xr.testing.assert_allclose(other, usual)

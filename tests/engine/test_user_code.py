@@ -10,10 +10,10 @@ import pytest
 from jax import lax
 
 import jaxbandit as jb
-from jaxbandit.engine import fused, model, recording
-from jaxbandit.fuse import cpu
-from tests.engine.test_reproducibility import assert_same_runs_but_for_rounding
-from tests.helpers import BUILT_INS, KEY, Always, Optimist, choosing
+from jaxbandit.engine import model, recording
+from jaxbandit.engine.cpu import cpu_kernel
+from jaxbandit.fuse.cpu.target import Cpu, compiled
+from tests.helpers import BUILT_INS, KEY, Always, Optimist, assert_same_runs_but_for_rounding, choosing
 
 ENV = jb.envs.GaussianTestbed(5)
 
@@ -91,7 +91,7 @@ def test_new_values_seeds_and_run_counts_compile_nothing(engine):
             return super().select(key, state, obs)
 
     def compiles():
-        return len(traces), cpu.compiled.cache_info().misses
+        return len(traces), compiled.cache_info().misses
 
     jb.simulate(Counting(), ENV, steps=50, runs=10, engine=engine)
     before = compiles()
@@ -134,13 +134,12 @@ def test_rollout_vmaps_over_a_setting():
 @pytest.mark.parametrize(
     ("target", "instruction"),
     [
-        (cpu.Cpu("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), r"fadd\s+v\d+\.4s"),
-        (cpu.Cpu("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), r"vaddps.*zmm"),
-        (cpu.Cpu("x86_64-unknown-linux-gnu", "haswell", "+avx2"), r"vaddps.*ymm"),
-        (cpu.Cpu("x86_64-unknown-linux-gnu", "x86-64", ""), r"\saddps.*xmm"),
+        (Cpu("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), r"fadd\s+v\d+\.4s"),
+        (Cpu("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), r"vaddps.*zmm"),
+        (Cpu("x86_64-unknown-linux-gnu", "haswell", "+avx2"), r"vaddps.*ymm"),
+        (Cpu("x86_64-unknown-linux-gnu", "x86-64", ""), r"\saddps.*xmm"),
     ],
 )
 def test_code_for_other_processors_uses_their_whole_vectors(target, instruction):
-    policy, env = map(model.parted, BUILT_INS["beta"])
-    built = model.Model(policy.skeleton, env.skeleton, jb.Spec(arms=5, steps=10), rows=32, keeps_regrets=False)
-    assert re.search(instruction, fused.kernel_for(built, recording.types_of(built), target=target).assembly())
+    built = model.model_for(*map(model.parted, BUILT_INS["beta"]), steps=10, records=10)
+    assert re.search(instruction, cpu_kernel(built, recording.types_of(built), target=target).assembly())

@@ -3,14 +3,18 @@
 import jax
 import numpy as np
 
-from jaxbandit.fuse import Call, Kernel, by_lane
+from jaxbandit.fuse import Call, CpuKernel, Source, by_lane
 
 COUNT = 37  # not a multiple of any lane count
 
 
-def kernel_for(function, arguments, **options):
+def source_for(function, arguments, memoised=()):
     one_each = jax.tree.map(lambda array: array[0], arguments)
-    return Kernel(lambda _, own: ((), function(*own)), (), one_each, **options)
+    return Source(lambda _, own: ((), function(*own)), (), one_each, memoised)
+
+
+def kernel_for(function, arguments, memoised=(), lanes=None):
+    return CpuKernel(source_for(function, arguments, memoised), lanes)
 
 
 def loaded_call(kernel, arguments):
@@ -29,11 +33,11 @@ def fused(function, *arguments, **options):
     return jax.tree.map(lambda grouped: by_lane(grouped, count), call.separate)
 
 
-def assert_matches_xla(function, *arguments, ulps=4, atol=0.0, truth=None, **options):
+def assert_matches_xla(function, *arguments, ulps=4, atol=0.0, truth=None, run=fused, **options):
     """`truth` gives exact answers. With it, a result that is nearer to them than XLA's is a match too."""
     # lax.map and not vmap, which would swap the operations under test for batched ones.
     expected = jax.jit(lambda *rows: jax.lax.map(lambda row: function(*row), rows))(*arguments)
-    actual = fused(function, *arguments, **options)
+    actual = run(function, *arguments, **options)
     for n, (ours, theirs) in enumerate(zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True)):
         if truth:
             with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxbandit.fuse import Kernel, UnsupportedError
+from jaxbandit.fuse import CpuKernel, Source, UnsupportedError
 from tests.fuse.lanes import fused, loaded_call
 
 
@@ -12,7 +12,7 @@ from tests.fuse.lanes import fused, loaded_call
 @pytest.mark.parametrize("width", [3, 50])
 def test_pooling_keeps_the_variance_of_values_far_from_zero(lanes, width):
     values = (1e4 + np.random.default_rng(0).standard_normal((203, width))).astype(np.float32)
-    kernel = Kernel(lambda _, row: (lax.map(jnp.negative, row), ()), (), values[0], lanes=lanes)
+    kernel = CpuKernel(Source(lambda _, row: (lax.map(jnp.negative, row), ()), (), values[0]), lanes)
     call, count = loaded_call(kernel, values)
     for used in (count, 5):  # the second shows that nothing is left over from the first
         ((first, differences, squares),) = call.run(used)

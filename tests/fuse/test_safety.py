@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jax import lax
 
 from jaxbandit.fuse import Call, by_lane
-from jaxbandit.fuse import kernel as kernel_module
+from jaxbandit.fuse.cpu import kernel as kernel_module
 from tests.fuse.lanes import kernel_for, loaded_call
 
 LENGTH, MARGIN, POISON = 100, 1 << 16, 0x7F

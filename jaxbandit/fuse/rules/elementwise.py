@@ -8,25 +8,9 @@ from jax import lax
 
 from jaxbandit.fuse import arithmetic, functions
 from jaxbandit.fuse.arrays import Array, Index
+from jaxbandit.fuse.instructions import LIBRARY_FUNCTIONS
 from jaxbandit.fuse.program import Value
 from jaxbandit.fuse.site import RULES, Site, UnsupportedError, rule
-
-#: Rare functions, left to the C library, which takes the lanes one at a time.
-LIBRARY_FUNCTIONS = (
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "cbrt",
-    "erf",
-    "erfc",
-    "lgamma",
-)
 
 
 def _native(op: str) -> Callable[..., Value]:
@@ -69,7 +53,7 @@ _CHEAP: dict[str, Callable[..., Value]] = {
 }
 
 _COSTLY: dict[str, Callable[..., Value]] = {
-    **{name: _native(f"library.{name}") for name in LIBRARY_FUNCTIONS},
+    **{name: _native(name) for name in LIBRARY_FUNCTIONS if name not in ("pow", "fmod")},
     **{name: getattr(functions, name) for name in ("exp", "expm1", "log", "log1p", "logistic", "tanh", "erf_inv")},
     "div": arithmetic.divide,
     "rem": arithmetic.remainder,

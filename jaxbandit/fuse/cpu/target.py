@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from jaxbandit.fuse.optimiser import machine_for, optimised
 from jaxbandit.fuse.site import UnsupportedError
 
 # Subnormal numbers count as zero while a kernel runs, as in XLA. Without that they would cost 100 cycles apiece.
@@ -67,8 +68,7 @@ class Cpu:
   %pointer{n} = getelementptr i8, ptr %base{n}, i64 %offset{n}"""
             for n, stride in enumerate(strides)
         )
-        return f"""target triple = "{self.triple}"
-{function}
+        return f"""{function}
 {declarations}
 define void @kernel(ptr %pointers, i32 %count) nounwind {{
 entry:
@@ -90,13 +90,11 @@ done:
 """
 
     def machine(self) -> llvm.TargetMachine:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-        return llvm.Target.from_triple(self.triple).create_target_machine(self.name, self.features, opt=2, jit=True)
+        return machine_for(self.triple, self.name, self.features, jit=True)
 
     def assembly(self, module: str) -> str:
         machine = self.machine()
-        return machine.emit_assembly(optimised(module, machine))
+        return machine.emit_assembly(optimised(llvm.parse_assembly(module), machine))
 
 
 @functools.cache
@@ -104,22 +102,11 @@ def host() -> Cpu:
     return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
-def optimised(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(text)
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
-    return module
-
-
 @functools.lru_cache(maxsize=256)
 def compiled(cpu: Cpu, module: str) -> Callable[[int, int], None]:
     """Return ``@kernel``. It releases the GIL while it runs."""
     machine = cpu.machine()
-    jit = llvm.create_mcjit_compiler(optimised(module, machine), machine)
+    jit = llvm.create_mcjit_compiler(optimised(llvm.parse_assembly(module), machine), machine)
     jit.finalize_object()
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int32)(jit.get_function_address("kernel"))
     function.owner = jit  # type: ignore[attr-defined]  # the code is freed with it

@@ -1,0 +1,75 @@
+"""``jaxbandit doctor``."""
+
+import os
+import subprocess
+import time
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+import jaxbandit as jb
+from jaxbandit.engine.selection import automatic_choice, can_fuse
+from jaxbandit.simulation import VERSIONS
+
+#: Rounding may tip a near tie and send a run its own way, but seldom.
+LEAST_AGREEMENT = 0.98
+_STEPS = 1000
+_FIRST_DRIVER_FOR_CUDA_13 = 580
+
+
+def agreement(first: xr.Dataset, second: xr.Dataset) -> float:
+    """Return the share of the runs they both have that ended alike, but for rounding."""
+    first, second = xr.align(first, second)
+    alike = [np.isclose(first[name], second[name], rtol=1e-5, atol=1e-3) for name in ("final_regret", "total_reward")]
+    return float(np.mean(alike[0] & alike[1]))
+
+
+def examine() -> bool:
+    """Print the report, and return whether all is well."""
+    print(", ".join(f"{name} {version}" for name, version in VERSIONS.items()))
+    devices = list(dict.fromkeys([*jax.local_devices(), *jax.local_devices(backend="cpu")]))
+    healthy = [_examine_device(device) for device in devices]
+    if not any(device.platform == "gpu" for device in devices):
+        print(f"\n{_gpu_advice()}")
+    return all(healthy)
+
+
+def _timed(engine: str, runs: int) -> tuple[xr.Dataset, float]:
+    for _ in range(2):  # the first compiles
+        started = time.perf_counter()
+        results = jb.simulate(jb.EpsilonGreedy(), jb.envs.GaussianTestbed(), steps=_STEPS, runs=runs, engine=engine)
+    return results, runs * _STEPS / (time.perf_counter() - started) / 1e6
+
+
+def _examine_device(device: Any) -> bool:
+    print(f"\n{device} ({device.device_kind}): auto takes {automatic_choice(device)}", flush=True)
+    found, scale = {}, 1 if device.platform == "cpu" else 16
+    for engine, runs in [("xla", 2048), ("fused", 32_768)][: 1 + can_fuse(device)]:
+        try:
+            with jax.default_device(device):
+                found[engine], speed = _timed(engine, scale * runs)
+        except (jb.BanditError, RuntimeError) as error:
+            print(f"  {engine} FAILED: {error}")
+            return False
+        print(f"  {engine}: {speed:,.0f} million pulls a second (ε-greedy, 10 arms)", flush=True)
+    if "fused" not in found:
+        print("  fused does not run on this kind of device")
+        return True
+    share = agreement(found["fused"], found["xla"])
+    print(f"  {'OK' if share >= LEAST_AGREEMENT else 'FAILED'}: the engines agree on {share:.1%} of runs")
+    return share >= LEAST_AGREEMENT
+
+
+def _gpu_advice() -> str:
+    query = ["nvidia-smi", "--query-gpu=driver_version,name", "--format=csv,noheader"]
+    try:
+        driver, name = subprocess.check_output(query, text=True, timeout=20).splitlines()[0].split(", ", 1)
+        extra = "cuda13" if int(driver.split(".")[0]) >= _FIRST_DRIVER_FOR_CUDA_13 else "cuda12"
+    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        return "No NVIDIA GPU with a working driver was found."
+    unused = f"An {name} (driver {driver}) is present, but JAX is not using it."
+    if os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return f"{unused} JAX_PLATFORMS or CUDA_VISIBLE_DEVICES hides it."
+    return f'{unused} In the folder of jaxbandit\'s source, run:\n  pip install ".[{extra}]"'

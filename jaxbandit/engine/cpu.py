@@ -1,0 +1,68 @@
+"""The fused engine on a CPU: one native kernel, in which each vector lane plays one run."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbandit.core.keys import SHARED_BLOCK
+from jaxbandit.engine.base import Plan, Played, Tile, Worker
+from jaxbandit.engine.model import Model
+from jaxbandit.engine.pooling import moments_of
+from jaxbandit.engine.recording import Fault, Types, play_chunk
+from jaxbandit.engine.schedule import Chunk
+from jaxbandit.fuse import Call, CpuKernel, Source, by_lane
+
+_TILE_WORK = 6_000_000  # in runs × steps × arms: enough to dwarf the Python around a call, and yet share among cores
+_TILE_BYTES = 2**25
+
+
+def cpu_kernel(model: Model, types: Types, **options: Any) -> CpuKernel:
+    def play(shared: Any, own: Any) -> tuple[Any, Any]:
+        progress, curves, regrets = play_chunk(model, *shared, *own)
+        return curves, (progress, regrets)
+
+    shared, own = (types.numbers, types.seed, types.chunk), (types.run, types.progress)
+    return CpuKernel(Source(play, shared, own, [SHARED_BLOCK]), **options)
+
+
+class CpuEngine:
+    name = "fused"
+    #: The most steps × arms in a chunk: few enough for Ctrl-C and progress.
+    chunk_work = 2**21
+
+    def __init__(self, model: Model, types: Types) -> None:
+        self.kernel, self.spec = cpu_kernel(model, types), model.spec
+        self.device, lanes = f"cpu ({self.kernel.target.name})", self.kernel.lanes
+        run_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(types.progress))
+        groups = min(2048, _TILE_WORK // (model.spec.steps * model.spec.arms), _TILE_BYTES // (8 * run_bytes)) // lanes
+        self.tile_runs = (groups * lanes, 8 * groups * lanes) if groups else (lanes, lanes)
+
+    def plan(self, settings: int, runs: int) -> Plan:
+        self.kernel.compile()
+        most_runs, chunk_steps = min(runs, self.tile_runs[1]), self.chunk_work // self.spec.arms
+        return Plan(
+            self.tile_runs, 1, most_runs, 1, chunk_steps, sys.maxsize, functools.partial(self._worker, most_runs)
+        )
+
+    def _worker(self, most_runs: int) -> Worker:
+        call = Call(self.kernel, most_runs)
+        inputs, (run_numbers, earlier), (progress, regrets) = jax.tree.leaves(call.shared), call.own, call.separate
+        places = np.arange(run_numbers.size, dtype=np.uint32).reshape(run_numbers.shape)
+
+        def play(tiles: Sequence[Tile], seed: np.ndarray, chunk: Chunk) -> list[Played]:
+            (tile,), totals = tiles, progress.totals
+            for array, value in zip(inputs, [*tile.numbers.policy, *tile.numbers.env, seed, *chunk], strict=True):
+                array[...] = value
+            if chunk.start:
+                jax.tree.map(np.copyto, earlier, progress)
+            np.add(places, tile.first_run, out=run_numbers)
+            (curves,) = call.run(tile.runs)
+            by_run = functools.partial(by_lane, count=tile.runs)
+            pulls, kept = moments_of(by_run(totals.pulls)), None if regrets is None else by_run(regrets)
+            return [Played(curves, pulls, [*map(by_run, totals.of_curves())], Fault(*map(by_run, totals.fault)), kept)]
+
+        return play

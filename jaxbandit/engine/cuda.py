@@ -1,0 +1,55 @@
+"""The fused engine on an NVIDIA GPU: one kernel, in which each thread plays one run."""
+
+from operator import itemgetter
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbandit.core.keys import SHARED_BLOCK
+from jaxbandit.engine.device import ACCELERATOR, GROUP, Capacity, DeviceEngine, Layout
+from jaxbandit.engine.model import Model
+from jaxbandit.engine.recording import Numbers, Progress, Types, play_chunk
+from jaxbandit.engine.schedule import Chunk
+from jaxbandit.fuse import CudaKernel, Moments, Source
+
+
+def cuda_kernel(model: Model, types: Types, tiles: int = ACCELERATOR.tiles) -> CudaKernel:
+    """Each thread looks up its tile's settings, so that a whole sweep is one launch."""
+
+    def play(shared: Any, own: Any) -> tuple[Any, Any]:
+        (numbers, seed, chunk), (tile, run, progress) = shared, own
+        progress, curves, regrets = play_chunk(
+            model, jax.tree.map(itemgetter(tile), numbers), seed, chunk, run, progress
+        )
+        return curves, (progress, regrets)
+
+    numbers = jax.tree.map(lambda x: jax.ShapeDtypeStruct((tiles, *x.shape), x.dtype), types.numbers)
+    return CudaKernel(
+        Source(play, (numbers, types.seed, types.chunk), (types.run, types.run, types.progress), [SHARED_BLOCK])
+    )
+
+
+class CudaEngine(DeviceEngine):
+    name = "fused"
+    chunk_work = 2**21
+
+    def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity = ACCELERATOR) -> None:
+        self.kernel = cuda_kernel(model, types, capacity.tiles)
+        super().__init__(model, types, device, capacity, 2 * self.kernel.group_bytes)  # allowing for the pooling
+
+    def play(
+        self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress
+    ) -> tuple[Progress, Moments, Array | None]:
+        tiles = layout.tiles[:, None].repeat(GROUP, axis=1).astype(np.uint32)
+        runs = (layout.first_runs[:, None] + jnp.arange(GROUP)).astype(np.uint32)
+        curves, (progress, regrets) = self.kernel(layout.counts, (numbers, seed, chunk), (tiles, runs, progress))
+        return progress, curves, regrets
+
+    def progress_shape(self, groups: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return groups, *shape, GROUP
+
+    def by_run(self, array: Array) -> Array:
+        return jnp.moveaxis(array, -1, 1).reshape(-1, *array.shape[1:-1])

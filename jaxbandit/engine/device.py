@@ -1,0 +1,189 @@
+"""What the engines that run inside ``jax.jit`` share: laying tiles out over a call, and pooling them on the device."""
+
+import abc
+import functools
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbandit.engine.base import Plan, Played, Tile, Worker
+from jaxbandit.engine.model import Model
+from jaxbandit.engine.pooling import rebased
+from jaxbandit.engine.recording import Numbers, Progress, Types
+from jaxbandit.engine.schedule import Chunk
+from jaxbandit.fuse import Moments
+
+#: Runs go in groups of this many, all of one setting. Groups are pooled this many at a time, and so on up.
+GROUP = 32
+_TILE_BYTES = 2**29
+
+
+class Capacity(NamedTuple):
+    """The calls that suit a kind of device."""
+
+    widths: tuple[int, ...]  # the groups in a call. Each is compiled for when first needed
+    levels: int  # of pooling above the group, each of which makes tiles GROUP times larger
+    tiles: int
+    threads: int
+
+
+# One width, padded if need be, because XLA's rounding can change with an array's shape.
+CPU = Capacity(widths=(8,), levels=0, tiles=8, threads=4096)
+# Large tiles, or the host could not keep up. A second thread takes in results while the first's call runs.
+ACCELERATOR = Capacity(widths=(64, 256, 1024, 4096, 16384), levels=2, tiles=128, threads=2)
+
+
+class Layout(NamedTuple):
+    """For each group of a call: its tile, its first run's number, and how many runs it has."""
+
+    tiles: Any
+    first_runs: Any
+    counts: Any
+    #: For each level of pooling, the entries of the level below that each of its own takes in, padded with -1.
+    members: list[Any]
+
+
+def laid_out(tiles: Sequence[Tile], groups: int, capacity: Capacity) -> Layout:
+    sizes = np.array([(tile.first_run, tile.runs) for tile in tiles])
+    owners, starts, counts = _cut(sizes[:, 1])
+    columns = [owners, sizes[owners, 0] + starts, counts]
+    members = []
+    for level in range(1, capacity.levels + 1):
+        entries = np.bincount(owners)
+        owners, starts, counts = _cut(entries)
+        places = np.arange(GROUP)
+        taken = np.where(
+            places < counts[:, None], (entries.cumsum() - entries)[owners, None] + starts[:, None] + places, -1
+        )
+        most = min(groups, capacity.tiles) + (groups // GROUP**level if level < capacity.levels else 0)
+        members.append(np.pad(taken.astype(np.int32), ((0, most - len(taken)), (0, 0)), constant_values=-1))
+    owners, first_runs, counts = (np.pad(column.astype(np.int32), (0, groups - len(column))) for column in columns)
+    return Layout(owners, first_runs, counts, members)
+
+
+def _cut(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut each size into pieces of at most GROUP. Return each piece's owner, its start there, and its length."""
+    pieces = -(-sizes // GROUP)
+    owners = np.repeat(np.arange(len(sizes)), pieces)
+    starts = GROUP * (np.arange(len(owners)) - (pieces.cumsum() - pieces)[owners])
+    return owners, starts, np.minimum(sizes[owners] - starts, GROUP)
+
+
+def _pooled(moments: Moments, runs: Array) -> Moments:
+    """Pool along the second axis, of length GROUP, in a tree whose shape XLA may not change."""
+    first, runs = moments.first[:, :1], jnp.expand_dims(runs, range(2, moments.first.ndim))
+    sums = [jnp.where(runs > 0, terms, 0) for terms in rebased(moments, runs, first)]
+    while sums[0].shape[1] > 1:
+        sums = [jnp.add(*jnp.split(terms, 2, axis=1)) for terms in sums]
+    return Moments(*(part[:, 0] for part in (first, *sums)))
+
+
+def group_moments(values: Array, counts: Array) -> Moments:
+    """Pool each group of an array whose first axis is the runs."""
+    counted = (jnp.arange(GROUP) < counts[:, None]).astype(np.int32)
+    return _pooled(Moments(values.reshape(-1, GROUP, *values.shape[1:]), 0, 0), counted)
+
+
+def _tile_moments(moments: Moments, layout: Layout) -> Moments:
+    runs = layout.counts
+    for members in layout.members:
+        runs = jnp.where(members >= 0, runs[members], 0)
+        moments, runs = _pooled(Moments(*(part[members] for part in moments)), runs), runs.sum(axis=1)
+    return moments
+
+
+class DeviceEngine(abc.ABC):
+    name: str
+    #: The most steps × arms in a chunk, on the narrowest call: few enough for Ctrl-C and progress.
+    chunk_work: int
+
+    def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity, group_bytes: int) -> None:
+        self.model, self.types, self.jax_device, self.capacity = model, types, device, capacity
+        self.device = "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
+        self.group_bytes = group_bytes
+        self.tile_groups = min(GROUP**capacity.levels, max(1, _TILE_BYTES // group_bytes))
+        self._compiled = functools.cache(self._compile)
+
+    @abc.abstractmethod
+    def play(
+        self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress
+    ) -> tuple[Progress, Moments, Array | None]:
+        """Do `play_chunk` for all groups, and pool the curves of each. `numbers` has a row for each tile."""
+
+    @abc.abstractmethod
+    def progress_shape(self, groups: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the shape in which `play` holds an array that has `shape` in each run."""
+
+    @abc.abstractmethod
+    def by_run(self, array: Array) -> Array:
+        """Give such an array the runs as its first axis."""
+
+    def compiler_options(self) -> dict[str, Any] | None:
+        return None
+
+    def plan(self, settings: int, runs: int) -> Plan:
+        groups = self._width(min(settings, self.capacity.tiles) * -(-runs // GROUP))
+        compiled, tile_runs = self._compiled(groups), GROUP * self.tile_groups
+        chunk_steps = max(1, min(self.chunk_work, 2**29 // groups) // self.model.spec.arms)
+        tiles, worker = min(groups, self.capacity.tiles), functools.partial(self._worker, compiled, groups)
+        return Plan((tile_runs, tile_runs), tiles, GROUP * groups, GROUP, chunk_steps, self.capacity.threads, worker)
+
+    def _width(self, wanted: int) -> int:
+        """Return the groups in a call: enough for the study, if a quarter of the free memory holds them."""
+        memory = self.jax_device.memory_stats() or {}
+        free = memory.get("bytes_limit", 4 * _TILE_BYTES) - memory.get("bytes_in_use", 0)
+        fitting = [width for width in self.capacity.widths if width * self.group_bytes <= free / 4]
+        width = next((width for width in fitting if width >= wanted), max(fitting, default=0))
+        return width if width >= min(wanted, self.tile_groups) else self.tile_groups
+
+    def _call(self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress) -> Any:
+        progress, curves, regrets = self.play(numbers, seed, chunk, layout, progress)
+        totals, regrets = jax.tree.map(self.by_run, (progress.totals, regrets))
+        pulls = group_moments(totals.pulls.astype(float), layout.counts)
+        pooled = _tile_moments(curves, layout), _tile_moments(pulls, layout)
+        return progress, (pooled, (totals.of_curves(), totals.fault, regrets))
+
+    def lowered(self, groups: int) -> Any:
+        place = jax.sharding.SingleDeviceSharding(self.jax_device)
+        typed = functools.partial(jax.ShapeDtypeStruct, sharding=place)
+        types, layout = self.types, laid_out([Tile(0, self.types.numbers, 0, 1)], groups, self.capacity)
+        with jax.default_matmul_precision("highest"):  # a GPU would otherwise keep 10 bits of each factor
+            return jax.jit(self._call).lower(
+                jax.tree.map(lambda x: typed((self.capacity.tiles, *x.shape), x.dtype), types.numbers),
+                *jax.tree.map(lambda x: typed(x.shape, x.dtype), (types.seed, types.chunk, layout)),
+                jax.tree.map(lambda x: typed(self.progress_shape(groups, x.shape), x.dtype), types.progress),
+            )
+
+    def _compile(self, groups: int) -> Any:
+        return self.lowered(groups).compile(self.compiler_options())
+
+    def _worker(self, compiled: Any, groups: int) -> Worker:
+        def zeros(x: jax.ShapeDtypeStruct) -> Array:
+            return jnp.zeros(self.progress_shape(groups, x.shape), x.dtype, device=self.jax_device)
+
+        same_precision = functools.partial(jax.enable_x64, self.model.policy.x64)  # it can differ between threads
+        with same_precision():
+            progress = jax.tree.map(zeros, self.types.progress)
+
+        def play(tiles: Sequence[Tile], seed: np.ndarray, chunk: Chunk) -> list[Played]:
+            nonlocal progress
+            padded = [*tiles, *[tiles[0]] * (self.capacity.tiles - len(tiles))]
+            numbers = jax.tree.map(lambda *leaves: np.array(leaves), *(tile.numbers for tile in padded))
+            with same_precision():
+                progress, outputs = compiled(numbers, seed, chunk, laid_out(tiles, groups, self.capacity), progress)
+            pooled, separate = jax.device_get(outputs)
+            starts = np.cumsum([0, *(GROUP * -(-tile.runs // GROUP) for tile in tiles)])
+            return [
+                Played(
+                    *jax.tree.map(itemgetter(n), pooled),
+                    *jax.tree.map(itemgetter(slice(start, start + tile.runs)), separate),
+                )
+                for n, (tile, start) in enumerate(zip(tiles, starts, strict=False))
+            ]
+
+        return play

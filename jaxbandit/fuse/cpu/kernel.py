@@ -1,0 +1,88 @@
+"""A Source as machine code, and the arrays that it works on."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbandit.fuse.cpu.memory import VectorMemory
+from jaxbandit.fuse.cpu.target import ATTRIBUTES, Cpu, compiled, host
+from jaxbandit.fuse.emit import emit
+from jaxbandit.fuse.memory import ALIGNMENT
+from jaxbandit.fuse.source import Moments, Source
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -spare.ctypes.data % ALIGNMENT
+    return spare[start : start + size].view(dtype).reshape(shape)
+
+
+class CpuKernel:
+    """Machine code is made by `compile`, or when it is first needed.
+
+    Args:
+        lanes: How many go through the code together. By default, as many as fill a vector.
+        target: The processor, by default this one. Code for another can be read, but not run.
+    """
+
+    def __init__(self, source: Source, lanes: int | None = None, target: Cpu | None = None) -> None:
+        self.source, self.target = source, target or host()
+        self.lanes = lanes or self.target.lanes
+        code = emit(source.program, self.lanes, VectorMemory, ATTRIBUTES)
+        strides = [self.lanes * b.size * b.dtype.itemsize if b.kind == "lane" else 0 for b in source.program.arguments]
+        self.module, self.scratch_bytes = self.target.module(code.text, self.lanes, [*strides, 0]), code.scratch_bytes
+
+    def assembly(self) -> str:
+        return self.target.assembly(self.module)
+
+    def compile(self) -> Callable[[int, int], None]:
+        return compiled(self.target, self.module)
+
+
+class Call:
+    """A kernel with arrays for up to `capacity` lanes, for one thread. Fill `shared` and `own`, and `run`."""
+
+    def __init__(self, kernel: CpuKernel, capacity: int) -> None:
+        source = kernel.source
+        self.kernel, self.groups = kernel, -(-capacity // kernel.lanes)
+        self.shared = jax.tree.map(lambda x: _aligned_zeros(x.shape, x.dtype), source.shared)
+        self.own, self.separate = jax.tree.map(
+            lambda x: _aligned_zeros((self.groups, *x.shape, kernel.lanes), x.dtype), (source.own, source.separate)
+        )
+        self._pools = [
+            (x.shape, _aligned_zeros((x.size * (2 * kernel.lanes + 1),), x.dtype))
+            for x in jax.tree.leaves(source.pooled)
+        ]
+        outputs = [*(pool for _, pool in self._pools), *jax.tree.leaves(self.separate)]
+        scratch = _aligned_zeros((kernel.scratch_bytes,), np.uint8)
+        self._arrays = [*jax.tree.leaves((self.shared, self.own)), *source.tables, *outputs, scratch]
+        self._pointers = np.array([array.ctypes.data for array in self._arrays], np.uintp)
+        self._table, self._function = self._pointers.ctypes.data, kernel.compile()
+
+    def run(self, count: int) -> list[Moments]:
+        """Evaluate the first `count` lanes, and return the Moments of each pooled output.
+
+        The rest of the last group are evaluated too, so need sensible inputs, but are not pooled.
+        """
+        lanes = self.kernel.lanes
+        if not 0 < count <= self.groups * lanes:
+            raise ValueError(f"there is room for 1 to {self.groups * lanes} lanes, not {count}")
+        for _, pool in self._pools:
+            pool.fill(0)
+        self._function(self._table, count)
+        moments = []
+        for shape, pool in self._pools:
+            sums, first = np.split(pool, [2 * lanes * math.prod(shape)])
+            differences, squares = np.einsum("ipl->pi", sums.reshape(-1, 2, lanes)).reshape(2, *shape)
+            moments.append(Moments(first.reshape(shape).copy(), differences, squares))
+        return moments
+
+
+def by_lane(grouped: np.ndarray, count: int) -> np.ndarray:
+    """Return the first `count` lanes of a grouped array, with shape ``(count, *shape)``."""
+    used = np.moveaxis(grouped[: -(-count // grouped.shape[-1])], -1, 1)
+    return used.reshape(len(used) * grouped.shape[-1], *grouped.shape[1:-1])[:count]

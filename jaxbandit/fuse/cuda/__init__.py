@@ -1,0 +1,1 @@
+"""Kernels for NVIDIA GPUs, in which each thread evaluates the function once."""

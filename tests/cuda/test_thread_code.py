@@ -1,0 +1,125 @@
+"""The code that a GPU thread runs: on the CPU by emulation, and on a GPU if there is one."""
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+
+import jaxbandit as jb
+from jaxbandit.core.keys import SHARED_BLOCK
+from jaxbandit.engine import device, selection
+from jaxbandit.engine.cuda import CudaEngine
+from jaxbandit.engine.xla import XlaEngine
+from jaxbandit.fuse import CudaKernel, by_lane
+from jaxbandit.fuse.arrays import UNROLL_LIMIT
+from tests.cuda import emulator
+from tests.engine.test_reproducibility import Wanderer
+from tests.engine.test_user_code import Windowed
+from tests.fuse import cases
+from tests.fuse.lanes import COUNT, assert_matches_xla, source_for
+from tests.fuse.test_against_xla import quarters, wild_indices
+from tests.helpers import BUILT_INS, assert_same_runs_but_for_rounding, choosing
+
+# Small enough for a CPU, with every level of pooling.
+SMALL = device.Capacity(widths=(6, 70), levels=2, tiles=5, threads=2)
+
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def gpu(request, monkeypatch):
+    if request.param == "emulated":
+        monkeypatch.setattr(CudaKernel, "launch", emulator.launch)
+
+
+@pytest.fixture
+def on_threads(gpu, monkeypatch, fresh_engines):
+    """Return a version of `simulate` that uses a GPU's engine and tiling."""
+
+    def simulate(*pair, kind=CudaEngine, capacity=SMALL, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(selection, "_fused_engine", lambda *arguments: kind(*arguments, capacity))
+            fresh_engines()
+            results = jb.simulate(*pair, engine="fused", **options)
+        fresh_engines()
+        return results
+
+    return simulate
+
+
+def on_the_cpu(*pair, **options):
+    with jax.default_device("cpu"):
+        return jb.simulate(*pair, engine="fused", **options)
+
+
+@pytest.mark.parametrize(
+    "pair", [*BUILT_INS.values(), (Windowed(), jb.envs.GaussianTestbed(30))], ids=[*BUILT_INS, "own"]
+)
+def test_threads_play_the_runs_that_lanes_do(pair, on_threads):
+    options = {"steps": 100, "runs": 163, "record": 20}  # one whole block, then a warp, then part of one
+    assert_same_runs_but_for_rounding(on_threads(*pair, **options), on_the_cpu(*pair, **options))
+
+
+SWEEP = jb.sweep(jb.EpsilonGreedy, epsilon=np.linspace(0, 1, 7)), jb.envs.Gaussian([1e4, 1e4 + 1, 1e4 - 1])
+
+
+@pytest.mark.parametrize("kind", [CudaEngine, XlaEngine])
+@pytest.mark.parametrize("runs", [1, 33, 1061])
+def test_every_statistic_of_a_sweep_is_pooled_right(kind, runs, on_threads):
+    options = {"steps": 12, "runs": runs, "quantiles": [0.3]}
+    ours, reference = on_threads(*SWEEP, kind=kind, **options), on_the_cpu(*SWEEP, **options)
+    xr.testing.assert_allclose(ours, reference, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [CudaEngine, XlaEngine])
+def test_runs_beyond_one_tile(kind, on_threads):
+    options = {"steps": 3, "runs": 32 * 1024 + 45}
+    pair, capacity = (SWEEP[0][3:5], SWEEP[1]), SMALL._replace(widths=(1030,))
+    xr.testing.assert_allclose(
+        on_threads(*pair, kind=kind, capacity=capacity, **options), on_the_cpu(*pair, **options), rtol=1e-4
+    )
+
+
+def test_the_size_of_launches_and_chunks_changes_no_bit(on_threads, monkeypatch):
+    pair, options = (jb.sweep(Wanderer, bonus=[1, 2, 3]), jb.envs.GaussianTestbed(7)), {"steps": 40, "runs": 1100}
+    one_launch = on_threads(*pair, capacity=SMALL._replace(widths=(128,)), **options)
+    monkeypatch.setattr(CudaEngine, "chunk_work", 7 * 9)
+    xr.testing.assert_identical(on_threads(*pair, capacity=SMALL._replace(widths=(36,)), **options), one_launch)
+
+
+def test_float64(on_threads):
+    jax.config.update("jax_enable_x64", True)  # everywhere, since the emulator runs on a thread of JAX's
+    try:
+        xr.testing.assert_allclose(*(run(*SWEEP, steps=12, runs=70) for run in (on_threads, on_the_cpu)), rtol=1e-9)
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
+def test_a_fault_is_reported_only_from_runs_that_count(on_threads):
+    pair = choosing(lambda key, t: 9 * (jax.random.key_data(key)[2] >= 40)), jb.envs.Bernoulli([0.1, 0.2])
+    assert on_threads(*pair, steps=3, runs=40)["pulls"].squeeze().values.tolist() == [3, 0]
+    with pytest.raises(jb.SimulationError, match="run 40, step 1: the policy chose arm 9"):
+        on_threads(*pair, steps=3, runs=41)
+
+
+def in_threads(function, *arguments, memoised=()):
+    kernel = CudaKernel(source_for(function, arguments, memoised))
+    grouped = jax.tree.map(
+        lambda x: np.moveaxis(x[np.arange(64) % COUNT].reshape(2, 32, *x.shape[1:]), 1, -1), arguments
+    )
+    _, outputs = jax.jit(kernel)(np.array([32, COUNT - 32]), (), grouped)
+    return jax.tree.map(lambda output: by_lane(np.asarray(output), COUNT), outputs)
+
+
+@pytest.mark.parametrize("length", [7, UNROLL_LIMIT + 7])
+@pytest.mark.parametrize(
+    "name", ["constant table", "at, repeated", "counts", "scan", "nested loops", "swapping carries"]
+)
+def test_a_threads_memory(name, length, gpu):
+    rng = np.random.default_rng(1)
+    assert_matches_xla(cases.VECTOR[name], quarters(rng, length), wild_indices(rng, length), atol=1e-6, run=in_threads)
+
+
+def test_remembered_draws(gpu):
+    def draws(run):
+        return cases.RANDOM["draws over time"](jb.run_key(3, run))
+
+    assert_matches_xla(draws, np.arange(COUNT, dtype=np.uint32), ulps=64, run=in_threads, memoised=[SHARED_BLOCK])
