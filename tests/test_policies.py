@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jaxbandit as jb
+from jaxbandit.policies.tally import Tally
 from tests.helpers import BUILT_INS, KEY, after, assert_shares, over_runs
 
 
@@ -134,6 +135,16 @@ def test_decay_halves_exploration_after_its_inverse():
 def test_means_count_and_not_totals():
     policy = jb.EpsilonGreedy(0)
     assert policy.select(KEY, after(policy, 2, [(0, 1)] * 3 + [(0, 0)] * 7 + [(1, 1)]), at(12)) == 1
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_means_are_rounded_correctly(where):
+    totals, counts = np.float32(np.triu_indices(300, 1))
+
+    def mean(total, count):
+        return Tally(count[None].astype(int) - 1, jb.Sum.full(1, total)).add(0, 0.0)[2]
+
+    np.testing.assert_array_equal(jax.jit(jax.vmap(mean))(totals, counts), totals / counts)
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=12), st.integers(2, 5), st.randoms())

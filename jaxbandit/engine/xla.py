@@ -16,8 +16,11 @@ from jaxbandit.fuse import Moments
 
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {"xla_cpu_prefer_vector_width": 512},
-    # The loop over time becomes a CUDA graph, so that the host need not launch each step's kernels.
-    "gpu": {"xla_gpu_enable_command_buffer": "FUSION,WHILE,CONDITIONAL", "xla_gpu_graph_min_graph_size": 1},
+    # All the steps between two records become one CUDA graph, so the host does not launch each of their kernels.
+    "gpu": {
+        "xla_gpu_enable_command_buffer": "FUSION,WHILE,CONDITIONAL,CUBLAS,CUBLASLT",
+        "xla_gpu_graph_min_graph_size": 1,
+    },
 }
 
 

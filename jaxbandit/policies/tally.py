@@ -2,9 +2,10 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxbandit.core.sums import Sum
 
@@ -23,4 +24,14 @@ class Tally(NamedTuple):
         """Count one pull. Return the new tally, and that arm's pulls and mean reward."""
         rewards, total = self.rewards.add_at(arm, reward)
         pulls = (self.counts[arm] + 1).astype(total.dtype)
-        return Tally(self.counts.at[arm].add(1), rewards), pulls, total / pulls
+        return Tally(self.counts.at[arm].add(1), rewards), pulls, _rounded_correctly(total, pulls)
+
+
+def _rounded_correctly(total: Array, pulls: Array) -> Array:
+    """Divide. XLA's float32 division on NVIDIA GPUs is off by up to two units, which would break ties."""
+
+    def in_float64(total: Array, pulls: Array) -> Array:
+        with jax.enable_x64():
+            return lax.div(total.astype(np.float64), pulls.astype(np.float64)).astype(total.dtype)
+
+    return lax.platform_dependent(total, pulls, cuda=in_float64, default=lax.div)

@@ -129,6 +129,7 @@ VECTOR = {
         lax.optimization_barrier(x),
         lax.empty((3,), "int32") * 0,
     ],
+    "by platform": lambda x, i: lax.platform_dependent(x, tpu=jnp.exp, default=jnp.negative),
     "cond": lambda x, i: lax.cond(i > 2, lambda: (jnp.tanh(x), 1), lambda: (x.at[0].set(5), i)),
     "switch": lambda x, i: lax.switch(i, [lambda: x, lambda: -x, lambda: x.cumsum(), lambda: x * 0 + 1]),
     "scan": lambda x, i: [lax.scan(lambda c, v: (c / 2 + v, c), 1.0, x, reverse=back) for back in (False, True)],

@@ -138,6 +138,14 @@ def _cond(site: Site, which: Array, *operands: Array) -> Sequence[Array]:
     return crossing.receive(up_to(len(site["branches"]) - 1))
 
 
+@rule("platform_index")
+def _platform(site: Site) -> Array:
+    """Take the portable version, since those for one platform are written for XLA's code there."""
+    if None not in site["platforms"]:
+        raise UnsupportedError("platform_dependent with no default")
+    return site.result(lambda _: site.program.index(site["platforms"].index(None)), 0)
+
+
 @rule(*jaxprs.CALLS, whole_keys=True)
 def _call(site: Site, *operands: Array) -> Sequence[Array]:
     jaxpr = site[jaxprs.CALLS[site.eqn.primitive.name]]
