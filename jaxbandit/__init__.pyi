@@ -1,6 +1,6 @@
+from . import draws as draws
 from . import envs as envs
 from . import plot as plot
-from .core import draws as draws
 from .core.base import Environment as Environment
 from .core.base import Observation as Observation
 from .core.base import Policy as Policy

@@ -5,6 +5,7 @@ import importlib.metadata
 import itertools
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -70,6 +71,8 @@ def simulate(
     """
     steps = checks.whole_number("steps", steps, 1, checks.MAX_STEPS)
     checks.one_of("engine", engine, ENGINES)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of the pulls made and the pulls in all, not {progress!r}")
     request = Request(
         runs=checks.whole_number("runs", runs, 1, checks.MAX_RUNS),
         seed=seed_words(seed),
@@ -120,7 +123,9 @@ def _listed(name: str, given: Any, kind: type) -> tuple[list[Entry], list[Parted
     for thing in things:
         contract.check_kind(name, thing, kind)
     parts = [parted(thing) for thing in things]
-    labels = map(str, given) if isinstance(given, Mapping) else map(label, things)
+    labels = list(map(str, given) if isinstance(given, Mapping) else map(label, things))
+    for text in filter(re.compile("[\0\ud800-\udfff]").search, labels):
+        raise InputError(f"{name}: the label {text!r} holds a character that no results file can store")
     return [
         Entry(text, type(thing).__name__, settings_of(thing)) for text, thing in zip(labels, things, strict=True)
     ], parts

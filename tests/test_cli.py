@@ -25,9 +25,9 @@ means = [0.2, 0.5, 0.8]
 [[policies]]
 type = "EpsilonGreedy"
 epsilon = [0.1, 0.3]
-label = "=ε {epsilon} [red]{other}"
+label = "=ε {epsilon} [red]"
 """
-LABELS = ["=ε 0.1 [red]{other}", "=ε 0.3 [red]{other}"]
+LABELS = ["=ε 0.1 [red]", "=ε 0.3 [red]"]
 
 
 @pytest.fixture
@@ -104,7 +104,8 @@ def test_earlier_results_are_kept(command):
     assert [jb.load(f"results/{name}/results.nc").attrs["seed"] for name in ("study", "study-2")] == [0, 1]
     assert "add --overwrite" in command("run study.toml --seed 2 --out results/study")[0]
     assert jb.load("results/study/results.nc").attrs["seed"] == 0
-    assert command("run study.toml --seed 2 --out results/study --overwrite")[0] == 0
+    Path("results/study/older.png").touch()
+    assert "Left there from before: older.png" in command("run study.toml --seed 2 --out results/study --overwrite")[1]
     assert jb.load("results/study/results.nc").attrs["seed"] == 2
 
 
@@ -143,6 +144,9 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ("log_x", "logx", "did you mean 'log_x'?"),
         ("log_x = true", 'log_x = "yes"', "log_x must be true or false"),
         ("log_x = true", 'band = "quantiles"', "needs a line such as"),
+        ("{epsilon}", "{eps}", "unknown setting in label 'eps'; did you mean 'epsilon'?"),
+        ('"=ε {epsilon} [red]"', '["a", "b"]', "label must be one text"),
+        ("[red]", r"\u0000", "no results file can store"),
         ('"svg"', '"gif"', "unknown format 'gif'"),
     ],
 )
@@ -157,6 +161,7 @@ def test_a_bad_file_gets_one_message_and_leaves_nothing(old, new, message, comma
     ("line", "message"),
     [
         ("run parameter_study", "did you mean 'parameter-study'?"),
+        ("run ~nobody-at-all/a.toml", "no such file"),
         ("run missing.toml", "no such file"),
         ("run study.toml --runs 0", "runs must be"),
         ("run study.toml --steps -5", "steps must be"),

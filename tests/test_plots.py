@@ -88,4 +88,25 @@ def test_labels_stay_text(plot):
 def test_many_policies_in_several_environments(plot):
     envs = {"two": jb.envs.BernoulliTestbed(2), "three": ENV}
     results = jb.simulate(jb.sweep(Optimist, bonus=range(1, 21)), envs, steps=30, runs=3)
-    assert names(drawn(plot, results))[-1].endswith(" on three")
+    ax = plot(results)
+    ax.figure.draw_without_rendering()
+    pyplot.close(ax.figure)
+    assert names(ax)[-1].endswith(" on three")
+    assert ax.get_position().width * ax.figure.get_figwidth() > 3
+    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())
+
+
+def test_a_study_of_an_environments_setting():
+    results = jb.simulate(
+        jb.sweep(Optimist, bonus=[1]), jb.sweep(jb.envs.BernoulliTestbed, arms=[3, 2]), steps=30, runs=3
+    )
+    ax = drawn(jb.plot.parameter_study, results, metric="regret")
+    assert (ax.get_xlabel(), names(ax), ax.lines[0].get_xdata().tolist()) == ("arms", ["Optimist(bonus=1)"], [2, 3])
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), results["final_regret"].mean("run")[::-1, 0])
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_any_selection(plot, results):
+    assert names(drawn(plot, results.isel(policy=6, step=3, arm=1, run=0, quantile=0))) == ["Optimist(bonus=1)"]
+    with pytest.raises(jb.InputError, match="no policy is selected"):
+        plot(results.isel(policy=[]))

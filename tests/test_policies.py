@@ -102,11 +102,12 @@ def test_beta_thompson_chooses_by_the_chance_of_being_best(history, second):
     [
         (jb.GaussianThompson(noise_std=2), [1, 0], [0.5, 1]),
         (jb.GaussianThompson(prior_mean=-3, prior_std=0.5), [-0.5, -3], [0.125, 0.25]),
+        (jb.GaussianThompson(prior_mean=500, prior_std=1e-20), [500, 500], [0, 0]),
         (jb.GaussianThompson(prior_std=np.inf, noise_std=2), [2, 0], [1, np.inf]),
     ],
 )
 def test_gaussian_posterior_heeds_prior_and_noise(policy, mean, variance):
-    assert_allclose(policy.posterior(after(policy, 2, [(0, 2)] * 4)), [mean, np.sqrt(variance)], rtol=1e-6)
+    assert_allclose(policy.posterior(after(policy, 2, [(0, 2)] * 4)), [mean, np.sqrt(variance)], rtol=1e-6, atol=1e-17)
 
 
 @pytest.mark.parametrize("name", BUILT_INS)

@@ -15,8 +15,8 @@ def named() -> dict[str, Path]:
 
 def locate(experiment: str) -> Path:
     """Return the file for a path, or else for a name."""
-    path = Path(experiment).expanduser()
-    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 (Path.exists raises on a name that is too long)
+    path = Path(os.path.expanduser(experiment))
+    if os.path.exists(path) and not path.is_dir():
         return path
     if experiment in named():
         return named()[experiment]

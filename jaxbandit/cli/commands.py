@@ -41,7 +41,10 @@ def list_experiments() -> None:
 
 
 def _count(text: str) -> float:
-    return int(text) if text.isdecimal() else float(text)  # so that 1e6 will do
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise typer.BadParameter(f"write a whole number as 1000000, 1_000_000 or 1e6, not {text!r}") from None
 
 
 @app.command()

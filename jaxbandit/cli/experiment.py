@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jaxbandit as jb
-from jaxbandit.core.checks import one_of
+from jaxbandit.core.checks import is_number, one_of
 from jaxbandit.core.errors import InputError, unknown_name
 from jaxbandit.core.settings import Configured, brief, label, settings_of
 from jaxbandit.results.schema import unique
@@ -53,7 +53,7 @@ def build(contents: Mapping[str, Any]) -> Experiment:
         one_of("key", key, _KEYS)
     policies = _objects(contents, "policies", _classes(jb, jb.Policy))
     envs = _objects(contents, "environments", _classes(jb.envs, jb.Environment))
-    figures = _figures(contents, policies)
+    figures = _figures(contents, [*policies.values(), *envs.values()])
     for key in ("steps", "runs"):
         if key not in contents:
             raise InputError(f"{key} is missing; put '{key} = 1000' near the top of the file, or give --{key}")
@@ -94,9 +94,10 @@ def _objects(contents: Mapping[str, Any], section: str, classes: Mapping[str, ty
         with within(place):
             for key in table:
                 one_of("key", key, ["label", *(field.name for field in dataclasses.fields(classes[kind]))])
-            template = table.pop("label", None)
+            if not isinstance(template := table.pop("label", ""), str):
+                raise InputError(f'label must be one text, such as "c = {{c}}", not {template!r}')
             for thing in jb.sweep(classes[kind], **table):
-                labels.append(label(thing) if template is None else _filled(str(template), thing))
+                labels.append(_filled(template, thing) if template else label(thing))
                 objects.append(thing)
     if not objects:
         raise InputError(f"there are no {section}; add a [[{section}]] table")
@@ -104,17 +105,20 @@ def _objects(contents: Mapping[str, Any], section: str, classes: Mapping[str, ty
 
 
 def _filled(template: str, thing: Configured) -> str:
-    """Replace each ``{setting}`` by its value. Other braces are text."""
+    """Replace each ``{setting}`` by its value."""
     settings = settings_of(thing)
-    return re.sub(r"\{(\w+)\}", lambda found: brief(settings[found[1]]) if found[1] in settings else found[0], template)
+
+    def value(found: re.Match[str]) -> str:
+        one_of("setting in label", found[1], settings)
+        return brief(settings[found[1]])
+
+    return re.sub(r"\{(\w+)\}", value, template)
 
 
-def _figures(contents: Mapping[str, Any], policies: Mapping[str, Any]) -> list[Figure]:
+def _figures(contents: Mapping[str, Any], things: list[Configured]) -> list[Figure]:
     """Check each figure now, so that no simulation ends in an error that could have been foreseen."""
     functions = {name: getattr(jb.plot, name) for name in jb.plot.__all__}
-    numeric = {
-        name for policy in policies.values() for name, value in settings_of(policy).items() if isinstance(value, float)
-    }
+    numeric = {name for thing in things for name, value in settings_of(thing).items() if is_number(value)}
     figures, counts = [], collections.Counter[str]()
     for place, kind, options in _tables("figures", contents.get("figures", "regret"), functions):
         with within(place):
@@ -130,7 +134,7 @@ def _figures(contents: Mapping[str, Any], policies: Mapping[str, Any]) -> list[F
                     raise InputError(f"{name} must be true or false, not {value!r}")
             quantiles = contents.get("quantiles")
             if options.get("band") == "quantiles" and not (
-                isinstance(quantiles, list) and len(set(map(str, quantiles))) > 1
+                isinstance(quantiles, list) and any(share != quantiles[0] for share in quantiles)
             ):
                 raise InputError("band = \"quantiles\" needs a line such as 'quantiles = [0.1, 0.9]' at the top")
         counts[name := f"{kind.replace('_', '-')}.{extension}"] += 1

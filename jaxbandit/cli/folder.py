@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from jaxbandit.core.errors import InputError
 def output_folder(out: Path | None, name: str, files: Sequence[str], overwrite: bool) -> Iterator[Path]:
     """Yield `out`, or else a new folder named after the experiment. Folders made in vain are removed again."""
     made: list[Path] = []
-    folder = out.expanduser() if out else Path("results")
+    folder = Path(os.path.expanduser(out)) if out else Path("results")
     try:
         try:
             made += [path for path in (folder, *folder.parents) if not path.exists()]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import matplotlib.figure
 import xarray as xr
+from matplotlib import pyplot
 from rich.console import Console
 from rich.progress import Progress
 
@@ -14,7 +14,6 @@ import jaxbandit as jb
 from jaxbandit.cli import catalogue, tables
 from jaxbandit.cli.experiment import Experiment, Figure, build, within
 from jaxbandit.cli.folder import output_folder
-from jaxbandit.plot.style import FIGURE_OPTIONS
 from jaxbandit.results.files import replacing
 
 
@@ -31,6 +30,7 @@ def run_file(path: Path, overrides: Mapping[str, Any], out: Path | None, overwri
         summary = jb.summary(results)
         with replacing(folder / "summary.csv") as draft:
             tables.write_csv(summary, draft)
+        pyplot.switch_backend("agg")  # files only, whatever screen there is
         for figure in experiment.figures:
             _draw(figure, results, folder)
 
@@ -40,12 +40,13 @@ def run_file(path: Path, overrides: Mapping[str, Any], out: Path | None, overwri
     if experiment.title:
         console.print(experiment.title, style="bold", end="\n\n")
     console.print(*tables.rankings(summary))
-    runs, steps, engine = (results.attrs[name] for name in ("runs", "steps", "engine"))
+    counts = {"setting": len(summary), "run": results.attrs["runs"], "step": results.attrs["steps"]}
+    size = " × ".join(f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items())
     console.print("Means over runs, ± their 95% intervals. Reward is per step.")
-    console.print(
-        f"{len(summary):,} settings × {runs:,} runs × {steps:,} steps took {seconds:.1f} s on the {engine} engine."
-    )
+    console.print(f"{size} took {seconds:.1f} s on the {results.attrs['engine']} engine.")
     console.print(f"Wrote {', '.join(files)} to {folder}", soft_wrap=True)
+    if overwrite and (others := sorted(path.name for path in folder.iterdir() if path.name not in files)):
+        console.print(f"Left there from before: {', '.join(others)}", soft_wrap=True)
 
 
 def _simulated(experiment: Experiment) -> xr.Dataset:
@@ -60,7 +61,7 @@ def _simulated(experiment: Experiment) -> xr.Dataset:
 
 
 def _draw(figure: Figure, results: xr.Dataset, folder: Path) -> None:
-    canvas = matplotlib.figure.Figure(**FIGURE_OPTIONS)
-    figure.draw(results, canvas.subplots(), **figure.options)
+    canvas = figure.draw(results, **figure.options).figure
     with replacing(folder / figure.file_name) as draft:
-        canvas.savefig(draft, dpi=200, bbox_inches="tight")
+        canvas.savefig(draft, dpi=200)
+    pyplot.close(canvas)

@@ -57,7 +57,7 @@ class Interval:
         if isinstance(value, jax.core.Tracer):
             return
         if not is_number(value):
-            hint = "; to try several values, use jb.sweep" if np.iterable(value) and not isinstance(value, str) else ""
+            hint = "; jb.sweep and experiment files take one flat list" if isinstance(value, list | np.ndarray) else ""
             raise InputError(f"{name} must be a number, not {reprlib.repr(value)}{hint}")
         inside = self.low <= value <= self.high and not (self.open_low and value == self.low)
         if not inside or (abs(value) == math.inf and not self.infinite):

@@ -22,6 +22,7 @@ from jax.extend.random import define_prng_impl
 from jax.typing import ArrayLike
 
 from jaxbandit.core.checks import MAX_RUNS, MAX_SEED, whole_number
+from jaxbandit.core.errors import InputError
 
 #: The jitted function whose result an engine may keep until its arguments change.
 SHARED_BLOCK = "_block_for_several_steps"
@@ -128,6 +129,8 @@ def run_key(seed: int, run: ArrayLike) -> Array:
 
 def as_run_key(key: Array) -> Array:
     """Pass one of our keys through, and use any other JAX key as a seed."""
+    if not hasattr(key, "dtype"):
+        raise InputError(f"key must be a JAX key, such as jax.random.key(0) or jb.run_key(seed, run), not {key!r}")
     if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and jax.random.key_impl(key) == _PHILOX:
         return key
     return key_from_words(jax.random.bits(key, (2,), np.uint32), 0)

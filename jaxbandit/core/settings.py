@@ -41,9 +41,10 @@ def setting(default: Any = dataclasses.MISSING, check: Check | None = None, *, s
         default: Its default, if it has one. A default of None also lets None past the check.
         check: Called as ``check(name, value)`` on construction, to raise an error. An `Interval` is one.
         static: Make it part of the compiled code, as a shape or the subject of a Python ``if`` must be.
-            Each new value then compiles anew. Other settings are cast to float.
+            Each new value then compiles anew. Other settings are cast to float, unless the default is an int.
     """
-    return eqx.field(default=default, static=static, converter=None if static else as_floats, metadata={"check": check})
+    converter = None if static or isinstance(default, int) else as_floats
+    return eqx.field(default=default, static=static, converter=converter, metadata={"check": check})
 
 
 class Configured(eqx.Module):

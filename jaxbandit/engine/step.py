@@ -80,11 +80,15 @@ class Run:
             self.policy.init(step_key(self.key, 0, Purpose.POLICY_INIT), self.spec),
             self.env.init(step_key(self.key, 0, Purpose.PROBLEM)),
         )
-        second, _ = self.step.eval_shape(first, np.int32(1))
-        return States(
-            contract.settled_state(self.policy, "update", first.policy, second.policy),
-            contract.settled_state(self.env, "advance", first.env, second.env),
-        )
+        while True:  # types only widen, so this ends
+            second, _ = self.step.eval_shape(first, np.int32(1))
+            settled = States(
+                contract.settled_state(self.policy, "update", first.policy, second.policy),
+                contract.settled_state(self.env, "advance", first.env, second.env),
+            )
+            if jax.tree.map(jax.typeof, settled) == jax.tree.map(jax.typeof, first):
+                return settled
+            first = settled
 
 
 def rollout(policy: Policy, env: Environment, key: Array, steps: int) -> Trace:

@@ -39,6 +39,16 @@ def is_finite(x: Value) -> Value:
     return absolute(x) < np.inf
 
 
+def sorts_before(a: Value, b: Value) -> Value:
+    """Compare in the total order of floats, which has −0 before 0 and NaNs at the ends."""
+
+    def rank(x: Value) -> Value:
+        bits = signed(x)
+        return (bits < 0).select(bits ^ np.iinfo(bits.dtype).max, bits)
+
+    return rank(a) < rank(b) if a.dtype.kind == "f" else a < b
+
+
 def _would_trap(a: Value, b: Value) -> Value:
     overflows = a.equals(np.iinfo(a.dtype).min) & b.equals(-1) if a.dtype.kind == "i" else False
     return b.equals(0) | overflows

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from jaxbandit.fuse.arithmetic import absolute, minimum, signed
-from jaxbandit.fuse.program import Value
+from jaxbandit.fuse.program import Operand, Value
 
 # ln 2 in two parts. The first has 9 bits, so its product with any exponent is exact.
 _LN2_HEAD, _LN2_TAIL = 355 / 512, -2.121944400546905827679e-4
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
     """Use Horner's rule, after pairing the terms of a long polynomial (Estrin's scheme) to shorten its chain."""
     terms = [x.like(coefficient) for coefficient in coefficients]
     while len(terms) > 6:
@@ -42,7 +42,7 @@ def _coefficients(function: Callable[[float], float], low: float, high: float, d
 
 
 def _fitted(function: Callable[[float], float], low: float, high: float, x: Value) -> Value:
-    return _polynomial(x - (low + high) / 2 if low != -high else x, _coefficients(function, low, high, x.dtype))
+    return polynomial(x - (low + high) / 2 if low != -high else x, _coefficients(function, low, high, x.dtype))
 
 
 def _expm1_ratio(r: float) -> float:
@@ -72,21 +72,36 @@ def _atanh_excess(z: float) -> float:
     return sum(2 * z**power / (2 * power + 3) for power in range(16))
 
 
-def _log_of_positive(x: Value) -> Value:
+def _log_parts(x: Value) -> tuple[Value, Value]:
+    """For a positive x = 2ⁿ · m, with m within √2 of 1, return n and ln m."""
     info = np.finfo(x.dtype)
     lowest_mantissa = signed(x.like(math.sqrt(0.5)))
     offset = signed(x) - lowest_mantissa
-    exponent = (offset >> info.nmant).cast(np.int32).cast(x.dtype)
     f = ((offset & (1 << info.nmant) - 1) + lowest_mantissa).view(x.dtype) - 1
     s = f / (2 + f)  # ln(1 + f) = 2 atanh(s)
     z = s * s
-    return exponent * math.log(2) + (f - s * (f - z * _fitted(_atanh_excess, -0.03, 0.03, z)))
+    exponent = (offset >> info.nmant).cast(np.int32).cast(x.dtype)
+    return exponent, f - s * (f - z * _fitted(_atanh_excess, -0.03, 0.03, z))
+
+
+def _log_of_positive(x: Value) -> Value:
+    exponent, rest = _log_parts(x)
+    return exponent * math.log(2) + rest
+
+
+def _with_edges(x: Value, logarithm: Value) -> Value:
+    tiny = np.finfo(x.dtype).tiny
+    below_range = (x > -tiny).select(x.like(-np.inf), np.nan)
+    return (x < tiny).select(below_range, (x < np.inf).select(logarithm, x))
 
 
 def log(x: Value) -> Value:
-    info = np.finfo(x.dtype)
-    below_range = (x > -info.tiny).select(x.like(-np.inf), np.nan)
-    return (x < info.tiny).select(below_range, (x < np.inf).select(_log_of_positive(x), x))
+    return _with_edges(x, _log_of_positive(x))
+
+
+def log2(x: Value) -> Value:
+    exponent, rest = _log_parts(x)
+    return _with_edges(x, rest * math.log2(math.e) + exponent)
 
 
 def log1p(x: Value) -> Value:

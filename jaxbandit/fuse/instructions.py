@@ -63,7 +63,7 @@ _INTRINSICS = {
 #: Rare functions, left to the C library, which takes the lanes one at a time.
 LIBRARY_FUNCTIONS = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh"),
-    *("cbrt", "erf", "erfc", "lgamma", "pow", "fmod"),
+    *("asinh", "acosh", "atanh", "cbrt", "erf", "erfc", "lgamma", "pow", "fmod"),
 )
 
 

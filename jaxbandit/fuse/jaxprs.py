@@ -1,6 +1,6 @@
 """All that depends on the version of JAX or on its private attributes. It covers JAX 0.10 to 0.12."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,17 @@ def opened(jaxpr: Any) -> tuple[Any, list[Any]]:
     return getattr(jaxpr, "jaxpr", jaxpr), list(getattr(jaxpr, "consts", ()))
 
 
-def with_equations(jaxpr: Any, equations: list[JaxprEqn]) -> Any:
-    inner, _ = opened(jaxpr)
-    replaced = inner.replace(eqns=equations)
-    return replaced if inner is jaxpr else jaxpr.replace(jaxpr=replaced)
+def replay(eqn: JaxprEqn, operands: Sequence[Any]) -> list[Any]:
+    """Apply an equation to new operands, as if from the line that first made it."""
+    with source_info_util.user_context(eqn.source_info.traceback), eqn.ctx.manager:
+        results = eqn.primitive.bind(*operands, **eqn.primitive.get_bind_params(eqn.params))
+    return results if eqn.primitive.multiple_results else [results]
+
+
+def expansion(eqn: JaxprEqn) -> Any:
+    """Return a jaxpr of plainer primitives for one of JAX 0.12's high-level ones, such as ``searchsorted``."""
+    types = [jax.ShapeDtypeStruct(var.aval.shape, var.aval.dtype) for var in eqn.invars]  # type: ignore[attr-defined]
+    return jax.make_jaxpr(lambda *operands: eqn.primitive.to_lojax(*operands, **eqn.params))(*types)
 
 
 def scan_counts(eqn: JaxprEqn) -> tuple[int, int]:

@@ -22,7 +22,7 @@ def lower(jaxpr: Any, shared_inputs: int, pooled_outputs: int, memoised: Sequenc
         shared_inputs: How many of the leading inputs are the same for all lanes.
         pooled_outputs: How many of the leading outputs are pooled over the lanes.
         memoised: Names of jitted functions to call again only when an argument has changed. Each must be straight-line
-            code that returns a small array of rows.
+            code from scalars to a small array of rows.
     """
     program, (inner, _) = Program(), jaxprs.opened(jaxpr)
     inputs = [

@@ -48,12 +48,12 @@ def optimal(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = False,
 
 
 def _curves(results: xr.Dataset, ax: Axes | None, name: str, title: str, band: Band, log_x: bool, log_y: bool) -> Axes:
-    ax, runs, steps = style.axes_for(ax), results.attrs["runs"], results["step"].values
     note, (names, parts) = "", zip(*style.series(results), strict=True)
+    ax, runs, steps = style.axes_for(ax, names), results.attrs["runs"], results["step"].values
     lines = []
     for number, part in enumerate(parts):
-        mean = part[name].values
-        lines += ax.plot(steps, mean, marker="o" if steps.size == 1 else "", **style.line_style(number))
+        mean, look = part[name].values, style.line_style(number, len(names))
+        lines += ax.plot(steps, mean, marker="o" if steps.size == 1 else "", **look)
         if band == "quantiles":
             shares = [results["quantile"].values.min(), results["quantile"].values.max()]
             low, high = part["regret_quantiles"].sel(quantile=shares).values
@@ -63,7 +63,7 @@ def _curves(results: xr.Dataset, ax: Axes | None, name: str, title: str, band: B
             note = f"Bands: 95% intervals, {runs:,} runs"
         else:
             continue
-        ax.fill_between(steps, low, high, color=style.colour(number), alpha=style.BAND_OPACITY, linewidth=0)
+        ax.fill_between(steps, low, high, **style.band_style(look))
     style.label_axes(ax, "Step", title, log_x, log_y)
     ax.margins(x=0.015)
     style.add_legend(ax, lines, names, note)

@@ -1,6 +1,7 @@
 """A whole run's result against a policy's setting."""
 
 import collections
+import itertools
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,8 +21,8 @@ _TITLES = {"reward": "Mean reward", "regret": "Regret", "optimal": "Best arm cho
 
 class _Line(NamedTuple):
     name: str
-    policies: list[int]
-    setting: str | None  # None for a policy that is not part of a sweep
+    members: list[int]
+    setting: str | None  # None for one that is not part of a sweep
     values: np.ndarray
 
 
@@ -36,6 +37,7 @@ def parameter_study(
 ) -> Axes:
     """Draw each policy class's result against its swept setting, with 95% intervals, as in Sutton and Barto's
     Figure 2.6. Other settings that vary get a line each, and a policy that is not swept is a level line.
+    If only the environment is swept, its setting goes on the x axis, with a line for each policy.
 
     Args:
         metric: A column of `summary`.
@@ -44,22 +46,27 @@ def parameter_study(
     """
     one_of("metric", metric, _TITLES)
     results = restored(results)
-    lines, table = _lines(results, setting), summary(results)
-    ax, names = style.axes_for(ax), []
+    along, lines = _swept_dimension(results, setting)
+    other, table = "env" if along == "policy" else "policy", summary(results)
+    drawn = list(itertools.product(results[other].values, lines))
+    if along == "policy":
+        names = [f"{line.name} on {env}" if results.sizes["env"] > 1 else line.name for env, line in drawn]
+    else:
+        names = [f"{policy} on {line.name}" if len(lines) > 1 else str(policy) for policy, line in drawn]
+    ax = style.axes_for(ax, names)
     handles: list[Artist] = []
-    for env, env_label in enumerate(results["env"].values):
-        rows = table.loc[env_label].loc[results["policy"].values]
-        for line in lines:
-            mean, low, high = (rows[f"{metric}{end}"].to_numpy()[line.policies] for end in ("", "_low", "_high"))
-            look = style.line_style(len(handles))
-            shade: dict[str, Any] = {"color": look["color"], "alpha": style.BAND_OPACITY, "linewidth": 0}
-            if line.setting:
-                handles += ax.plot(line.values, mean, marker="o", markersize=3.5, **look)
-                ax.fill_between(line.values, low, high, **shade)
-            else:
-                handles.append(ax.axhline(mean[0], **look))
-                ax.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), **shade)
-            names.append(style.with_env(results, line.name, env))
+    for number, (label, line) in enumerate(drawn):
+        rows, look = (
+            table.xs(label, level=other).loc[results[along].values[line.members]],
+            style.line_style(number, len(names)),
+        )
+        mean, low, high = (rows[f"{metric}{end}"].to_numpy() for end in ("", "_low", "_high"))
+        if line.setting:
+            handles += ax.plot(line.values, mean, marker="o", markersize=3.5, **look)
+            ax.fill_between(line.values, low, high, **style.band_style(look))
+        else:
+            handles.append(ax.axhline(mean[0], **look))
+            ax.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), **style.band_style(look))
 
     swept = dict.fromkeys(line.setting for line in lines if line.setting)
     title = f"{_TITLES[metric]} over {results.attrs['steps']:,} steps"
@@ -82,32 +89,40 @@ def _use_log_axis(ax: Axes, values: np.ndarray) -> None:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"1/{1 / x:g}" if x < 1 else f"{x:g}"))
 
 
-def _lines(results: xr.Dataset, chosen: str | None) -> list[_Line]:
-    settings = {
-        coordinate.attrs["setting"]: coordinate.values
-        for coordinate in results.coords.values()
-        if "setting" in coordinate.attrs and coordinate.dims == ("policy",)
-    }
-    numeric = [name for name, values in settings.items() if values.dtype.kind in "fiu"]
+def _settings(results: xr.Dataset, dim: str) -> dict[str, np.ndarray]:
+    along = [coordinate for coordinate in results.coords.values() if coordinate.dims == (dim,)]
+    return {coordinate.attrs["setting"]: coordinate.values for coordinate in along if "setting" in coordinate.attrs}
+
+
+def _swept_dimension(results: xr.Dataset, chosen: str | None) -> tuple[str, list[_Line]]:
+    found = {dim: _settings(results, dim) for dim in ("policy", "env")}
     if chosen is not None:
-        one_of("setting", chosen, numeric)
-    classes, lines = np.broadcast_to(results["policy_class"].values, results.sizes["policy"]), []
+        one_of("setting", chosen, [name for each in found.values() for name in each if each[name].dtype.kind in "fiu"])
+    lines = {dim: _lines(results, dim, settings, chosen) for dim, settings in found.items()}
+    along = next((dim for dim in lines if any(line.setting for line in lines[dim])), "policy")
+    return along, lines[along]
+
+
+def _lines(results: xr.Dataset, dim: str, settings: dict[str, np.ndarray], chosen: str | None) -> list[_Line]:
+    numeric = [name for name, values in settings.items() if values.dtype.kind in "fiu" and chosen in (None, name)]
+    classes, lines = np.broadcast_to(results[f"{dim}_class"].values, results.sizes[dim]), []
     for kind in dict.fromkeys(classes):
         members = np.flatnonzero(classes == kind).tolist()
         distinct = {name: np.unique(values[members]) for name, values in settings.items()}
-        counts = {name: np.isfinite(distinct[name]).sum() for name in numeric if chosen in (None, name)}
+        counts = {name: np.isfinite(distinct[name]).sum() for name in numeric}
         across = max((name for name in counts if counts[name] > 1), key=counts.__getitem__, default=None)
         others = [name for name in settings if name != across and distinct[name].size > 1]
-        groups = collections.defaultdict(list)
-        for policy in members:
-            if across and np.isfinite(settings[across][policy]):
-                groups["".join(f", {name}={_text(settings[name][policy])}" for name in others)].append(policy)
+        groups, seen = collections.defaultdict(list), collections.Counter[tuple[str, float]]()
+        for member in members:
+            if across and np.isfinite(settings[across][member]):
+                rest = "".join(f", {name}={_text(settings[name][member])}" for name in others)
+                seen[rest, settings[across][member]] += 1  # a repeat differs in a setting that is a list, such as means
+                groups[rest, seen[rest, settings[across][member]]].append(member)
             else:
-                lines.append(_Line(str(results["policy"].values[policy]), [policy], None, np.empty(0)))
-        for rest, policies in groups.items():
-            values = settings[across][policies]
-            ordered = [policies[n] for n in values.argsort()]
-            lines.append(_Line(f"{kind}({across}{rest})", ordered, across, np.sort(values)))
+                lines.append(_Line(str(results[dim].values[member]), [member], None, np.empty(0)))
+        for (rest, repeat), grouped in groups.items():
+            values, name = settings[str(across)][grouped], f"{kind}({across}{rest})" + f" #{repeat}" * (repeat > 1)
+            lines.append(_Line(name, [grouped[n] for n in values.argsort()], across, np.sort(values)))
     return lines
 
 

@@ -1,10 +1,12 @@
 """What all the figures share: colours, labels, legends and axes."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
@@ -12,40 +14,42 @@ from matplotlib.axes import Axes
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
-FIGURE_OPTIONS: dict[str, Any] = {"figsize": (6.4, 4.2), "layout": "constrained"}
-BAND_OPACITY = 0.2
+_WIDTH, _HEIGHT = 6.4, 4.2  # inches, before room is made for many names
+_MOST_NAMES = len(COLOURS) * len(_DASHES)
 
 
-def colour(number: int) -> str:
-    return COLOURS[number % len(COLOURS)]
+def band_style(look: Mapping[str, Any]) -> dict[str, Any]:
+    return {"color": look["color"], "alpha": 0.2, "linewidth": 0}
 
 
-def line_style(number: int) -> dict[str, Any]:
-    return {"color": colour(number), "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)], "linewidth": 1.2}
+def line_style(number: int, count: int) -> dict[str, Any]:
+    """Return the look of one of `count` lines. When colours and dashes run out, shades of viridis take over."""
+    if count > _MOST_NAMES:
+        return {"color": colormaps["viridis"](0.9 * number / (count - 1)), "linewidth": 1}
+    return {"color": COLOURS[number % len(COLOURS)], "linestyle": _DASHES[number // len(COLOURS)], "linewidth": 1.2}
 
 
-def axes_for(ax: Axes | None) -> Axes:
+def axes_for(ax: Axes | None, names: Sequence[str], height: float = 0) -> Axes:
+    """Style `ax`, or else new Axes with room for `names` beside them."""
     if ax is None:
         from matplotlib import pyplot  # only a new figure needs it, and it is slow to import
 
-        _, ax = pyplot.subplots(**FIGURE_OPTIONS)
+        beside = 0.055 * max(map(len, names)) if len(names) > len(COLOURS) else 0
+        _, ax = pyplot.subplots(figsize=(_WIDTH + min(beside, 8), max(_HEIGHT, height)), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(color="0.92", linewidth=0.6)
     return ax
 
 
-def with_env(results: xr.Dataset, name: str, env: int) -> str:
-    """Add the environment to a policy's name, if there is more than one."""
-    return f"{name} on {results['env'].values[env]}" if results.sizes["env"] > 1 else name
-
-
 def series(results: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
     """Return the name and the results of each pair of environment and policy."""
-    return [
-        (with_env(results, str(results["policy"].values[policy]), env), results.isel(env=env, policy=policy))
+    pairs = [
+        results.isel(env=env, policy=policy)
         for env, policy in np.ndindex(results.sizes["env"], results.sizes["policy"])
     ]
+    place = " on {env}" if results.sizes["env"] > 1 else ""
+    return [(f"{{policy}}{place}".format(policy=pair["policy"].item(), env=pair["env"].item()), pair) for pair in pairs]
 
 
 def label_axes(ax: Axes, x: str, y: str, log_x: bool, log_y: bool) -> None:
@@ -62,12 +66,13 @@ def add_legend(ax: Axes, handles: Sequence[Artist | Any], names: Sequence[str], 
     if len(names) <= len(COLOURS):
         columns = max(1, 84 // (max(map(len, names)) + 8))
         place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns, "fontsize": "small"}
+        names = [textwrap.fill(name, 80) for name in names]
     else:
-        size = "xx-small" if len(names) > 16 else "x-small"
-        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "ncols": -(-len(names) // 28), "fontsize": size}
+        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "fontsize": "xx-small", "labelspacing": 0.35}
+        if (every := -(-len(names) // _MOST_NAMES)) > 1:
+            handles, names, note = handles[::every], names[::every], f"{note}\nOne line in {every} is named".strip()
     legend = ax.legend(
         handles, names, title=note, title_fontsize="x-small", alignment="left", frameon=False, borderaxespad=0, **place
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    legend.set_in_layout(len(names) <= 28)  # a wider one would squeeze the axes to nothing

@@ -1,5 +1,7 @@
 """How the runs ended."""
 
+import textwrap
+
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
@@ -18,8 +20,10 @@ def final_regret(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = F
 
     The box spans the quartiles and the whiskers 5% to 95%. Runs beyond those are dots, and the mean is a diamond.
     """
-    results, ax = restored(results), style.axes_for(ax)
+    results = restored(results)
     names, parts = zip(*style.series(results), strict=True)
+    wrapped = [textwrap.fill(name, 44) for name in names]
+    ax = style.axes_for(ax, [""], height=min(60, 1 + 0.14 * len(names) * max(2 + name.count("\n") for name in wrapped)))
     drawn = ax.boxplot(
         [part["final_regret"].values for part in parts],
         orientation="horizontal",
@@ -32,29 +36,34 @@ def final_regret(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = F
         flierprops={"marker": ".", "markersize": 3, "markeredgewidth": 0, "markerfacecolor": "0.3", "rasterized": True},
     )
     for number, box in enumerate(drawn["boxes"]):
-        box.set_facecolor((style.colour(number), 0.6))
-    ax.set_yticks(range(1, len(names) + 1), names, parse_math=False, fontsize="x-small" if len(names) > 12 else "small")
+        box.set_facecolor((style.line_style(number, len(names))["color"], 0.6))
+    ax.set_yticks(range(1, len(names) + 1), wrapped, parse_math=False, fontsize="x-small")
     ax.yaxis.set_inverted(True)
     ax.grid(False, axis="y")
-    key = f"{results.sizes['run']:,} runs. Box: quartiles; whiskers: 5% to 95%; ◇: mean"
-    style.label_axes(ax, f"Regret after {results.attrs['steps']:,} steps\n{key}", "Policy", log_x, False)
+    ax.set_title("Box: quartiles. Whiskers: 5% to 95%. ◇: mean", fontsize="x-small", loc="right")
+    title = f"Regret after {results.attrs['steps']:,} steps, in {results.sizes['run']:,} runs"
+    style.label_axes(ax, title, "Policy", log_x, False)
     return ax
 
 
 def pulls(results: xr.Dataset, ax: Axes | None = None, *, log_y: bool = False) -> Axes:
     """Draw each arm's mean number of pulls, with its 95% interval: as bars, or as lines if bars would be too thin."""
-    results, ax = restored(results), style.axes_for(ax)
+    results = restored(results)
     names, parts = zip(*style.series(results), strict=True)
+    ax = style.axes_for(ax, names)
     arms, runs, width = results["arm"].values, results.attrs["runs"], 0.8 / len(names)
     handles: list[Artist] = []
     for number, part in enumerate(parts):
-        mean, reach, colour = part["pulls"].values, margin(runs) * part["pulls_sem"].values, style.colour(number)
+        mean, reach = part["pulls"].values, margin(runs) * part["pulls_sem"].values
+        look = style.line_style(number, len(names))
         if len(names) * arms.size > _MOST_BARS or len(names) > len(style.COLOURS):
-            handles += ax.plot(arms, mean, **style.line_style(number))
-            ax.fill_between(arms, mean - reach, mean + reach, color=colour, alpha=style.BAND_OPACITY, linewidth=0)
+            handles += ax.plot(arms, mean, **look)
+            ax.fill_between(arms, mean - reach, mean + reach, **style.band_style(look))
         else:
             places = arms - 0.4 + (number + 0.5) * width
-            bars = ax.bar(places, mean, width, yerr=np.nan_to_num(reach), color=colour, error_kw={"linewidth": 0.8})
+            bars = ax.bar(
+                places, mean, width, yerr=np.nan_to_num(reach), color=look["color"], error_kw={"linewidth": 0.8}
+            )
             handles += bars.patches[:1]
     ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
     ax.grid(False, axis="x")

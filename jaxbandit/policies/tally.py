@@ -23,8 +23,8 @@ class Tally(NamedTuple):
     def add(self, arm: Array, reward: Array) -> tuple["Tally", Array, Array]:
         """Count one pull. Return the new tally, and that arm's pulls and mean reward."""
         rewards, total = self.rewards.add_at(arm, reward)
-        pulls = (self.counts[arm] + 1).astype(total.dtype)
-        return Tally(self.counts.at[arm].add(1), rewards), pulls, _rounded_correctly(total, pulls)
+        pulls = self.counts[arm] + 1
+        return Tally(self.counts.at[arm].add(1), rewards), pulls.astype(total.dtype), _rounded_correctly(total, pulls)
 
 
 def _rounded_correctly(total: Array, pulls: Array) -> Array:
@@ -34,4 +34,5 @@ def _rounded_correctly(total: Array, pulls: Array) -> Array:
         with jax.enable_x64():
             return lax.div(total.astype(np.float64), pulls.astype(np.float64)).astype(total.dtype)
 
-    return lax.platform_dependent(total, pulls, cuda=in_float64, default=lax.div)
+    # `pulls` must arrive as an integer, or LLVM would see that float32 is wide enough and narrow the division again.
+    return lax.platform_dependent(total, pulls, cuda=in_float64, default=jnp.divide)

@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxbandit.core import draws
 from jaxbandit.core.base import Observation, Policy, Spec
@@ -75,10 +75,13 @@ class GaussianThompson(Policy):
 
     def posterior(self, state: Tally) -> tuple[Array, Array]:
         """Return each arm's posterior mean and standard deviation."""
-        prior_pulls = (self.noise_std / self.prior_std) ** 2
+        prior_pulls = jnp.minimum(self.noise_std / self.prior_std, 1e18) ** 2
         pulls = prior_pulls + state.counts.astype(float)
-        mean = jnp.where(pulls > 0, (prior_pulls * self.prior_mean + state.rewards.total) / pulls, self.prior_mean)
-        return mean, self.noise_std * lax.rsqrt(pulls)
+        weight = 1 / pulls
+        mean = jnp.where(
+            pulls > 0, prior_pulls * weight * self.prior_mean + weight * state.rewards.total, self.prior_mean
+        )
+        return mean, self.noise_std * jnp.sqrt(weight)
 
     def select(self, key: Array, state: Tally, obs: Observation) -> Array:
         draw_key, tie_key = jax.random.split(key)

@@ -28,7 +28,7 @@ def save(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool =
 
     A file that is already there is kept, and is an error, unless it holds these same results or `overwrite` is set.
     """
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     if not isinstance(results, xr.Dataset) or "format_version" not in results.attrs:
         raise InputError(
             f"save takes the Dataset that jb.simulate returns, and then a path; not {type(results).__name__}"
@@ -44,7 +44,7 @@ def save(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool =
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """Read results that `save` wrote, into memory. Nothing in the file is imported or run."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     if not path.is_file():
         raise InputError(f"cannot read {path}: there is no such file")
     try:

@@ -28,7 +28,8 @@ VARIABLES = {
     "pulls": (("arm",), "mean pulls of each arm"),
     "pulls_sem": (("arm",), "standard error of pulls"),
 }
-_RESERVED = {*VARIABLES, "env", "policy", "step", "run", "arm", "quantile", "env_class", "policy_class"}
+_DIMENSIONS = ("env", "policy", "quantile", "step", "run", "arm")
+_RESERVED = {*VARIABLES, *_DIMENSIONS, "env_class", "policy_class"}
 
 
 class Entry(NamedTuple):
@@ -116,13 +117,20 @@ def unique(labels: Sequence[str]) -> list[str]:
 
 
 def restored(results: xr.Dataset) -> xr.Dataset:
-    """Check that `results` came from `simulate`, and bring back `env` or `policy` if selecting dropped it."""
+    """Check that `results` came from `simulate`, and bring back any dimension that selecting dropped."""
     if not isinstance(results, xr.Dataset):
         raise InputError(f"expected the Dataset that jb.simulate or jb.load returns, not {type(results).__name__}")
     needed = [*(name for name in VARIABLES if name != "regret_quantiles"), "env", "policy"]
     missing = [name for name in needed if name not in results.variables] + ["steps"] * ("steps" not in results.attrs)
     if missing:
         raise InputError(f"these are not whole jaxbandit results: they lack {', '.join(missing)}")
-    for dim in ("policy", "env"):
-        results = results if dim in results.dims else results.expand_dims(dim)
-    return results.transpose("env", "policy", ...)
+    if empty := [dim for dim, size in results.sizes.items() if size == 0]:
+        raise InputError(f"these results are empty: no {empty[0]} is selected")
+    dropped = [dim for dim in _DIMENSIONS if dim in results.coords and dim not in results.dims]
+    return results.expand_dims(dropped).assign(
+        {
+            name: variable.expand_dims([dim for dim in dropped if dim in dims]).transpose(*dims).variable
+            for name, variable in results.data_vars.items()
+            if name in VARIABLES and (dims := ("env", "policy", *VARIABLES[str(name)][0]))
+        }
+    )

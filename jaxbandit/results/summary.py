@@ -14,7 +14,7 @@ def margin(runs: int) -> float:
 
 
 def summary(results: xr.Dataset) -> pd.DataFrame:
-    """Rank the policies in each environment, lowest regret first.
+    """Rank the policies in each environment, lowest regret first, by whole runs whatever steps are selected.
 
     Returns:
         A row for each (env, policy), with its `rank`, and three means over runs, each with a 95% interval

@@ -20,7 +20,7 @@ from tests.helpers import Optimist
         (lambda: jb.EpsilonGreedy("0.1"), "epsilon must be a number"),
         (lambda: jb.EpsilonGreedy(True), "epsilon must be a number"),
         (lambda: jb.EpsilonGreedy(None), "epsilon must be a number"),
-        (lambda: jb.EpsilonGreedy([0.1, 0.2]), "use jb.sweep"),
+        (lambda: jb.EpsilonGreedy([0.1, 0.2]), "jb.sweep"),
         (lambda: jb.EpsilonGreedy(step_size=0), "step_size must be above 0"),
         (lambda: jb.Optimistic(math.inf), "initial_value must be finite"),
         (lambda: jb.Optimistic(1e39), "must fit in float32"),

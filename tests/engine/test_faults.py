@@ -41,6 +41,19 @@ FAULTS = {
         "Scripted",
         "NaN score",
     ),
+    "looked up": (
+        choosing(lambda key, t: jnp.array([2, 0, 1])[jb.argmax(key, scores(t))]),
+        ENV,
+        "Scripted",
+        "NaN score",
+    ),
+    "own ties": (choosing(lambda key, t: (scores(t) == scores(t).max()).argmax() % 3), ENV, "Scripted", "NaN score"),
+    "choice": (
+        choosing(lambda key, t: jax.random.choice(key, 3, p=jax.nn.softmax(scores(t)))),
+        ENV,
+        "Scripted",
+        "NaN score",
+    ),
     "NaN reward": (jb.UCB(), Paying(np.nan), "UCB", "reward of NaN"),
     "infinite reward": (jb.UCB(), Paying(-np.inf), "UCB", "reward of -inf"),
     "NaN mean": (Always(), Paying(odd_mean=np.nan), "Always", "mean that is NaN"),
@@ -76,9 +89,17 @@ def test_a_fault_in_a_run_that_was_not_asked_for_is_no_error(engine):
         jb.simulate(policy, ENV, steps=5, runs=4, engine=engine)
 
 
-def test_nans_that_do_not_decide_the_arm_keep_their_meaning(engine):
-    first_nan = choosing(lambda key, t: jnp.array([1, 0, 2])[scores(0 * t + 7).argmax()] - jnp.nanargmax(scores(t)))
-    assert jb.simulate(first_nan, ENV, steps=9, runs=2, engine=engine)["pulls"].squeeze()[1] == 9
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda key, t: jnp.nanargmax(scores(t)),
+        lambda key, t: jnp.where(t == 7, 1, jb.argmax(key, scores(t))),
+        lambda key, t: lax.cond(t == 7, lambda arm: 1, lambda arm: arm, scores(t).argmax()),
+        lambda key, t: jnp.where(jnp.isnan(scores(t).max()), 1, scores(t).argmax()),
+    ],
+)
+def test_nan_scores_that_go_unused_are_no_error(choose, engine):
+    assert jb.simulate(choosing(choose), ENV, steps=9, runs=2, engine=engine)["pulls"].squeeze()[1] == 9
 
 
 def test_a_wide_arm_does_not_wrap_into_range():

@@ -1,6 +1,8 @@
 """Users' own policies and environments, and what gets compiled for them."""
 
 import re
+import subprocess
+import sys
 import warnings
 
 import jax
@@ -143,3 +145,37 @@ def test_rollout_vmaps_over_a_setting():
 def test_code_for_other_processors_uses_their_whole_vectors(target, instruction):
     built = model.model_for(*map(model.parted, BUILT_INS["beta"]), steps=10, records=10)
     assert re.search(instruction, cpu_kernel(built, recording.types_of(built), target=target).assembly())
+
+
+class Cycling(jb.Policy):
+    period: int = jb.setting(3, jb.Interval(low=1))
+
+    def init(self, key, spec):
+        return 0, 0
+
+    def select(self, key, state, obs):
+        return obs.t % self.period
+
+    def update(self, key, state, obs, arm, reward):
+        return state[0] + reward, state[0]
+
+
+def test_ints_stay_ints_unless_they_become_floats(engine):
+    assert jb.simulate(Cycling(2), ENV, steps=4, runs=1, engine=engine)["pulls"].values.ravel().tolist() == [
+        2,
+        2,
+        0,
+        0,
+        0,
+    ]
+
+
+def test_each_public_name_loads_by_itself():
+    script = """
+import importlib, sys, jaxbandit
+for name in jaxbandit.__all__:
+    for module in [module for module in sys.modules if module.startswith("jaxbandit")]:
+        del sys.modules[module]
+    getattr(importlib.import_module("jaxbandit"), name)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import ad_checkpoint, lax, random
+from jax.scipy.stats import norm
 
 from jaxbandit.core.keys import Purpose, step_key
 
@@ -32,9 +33,11 @@ ELEMENTWISE = {
     **_table(1, INTEGERS, "population_count", "clz"),
     **_table(1, FLOATS, "floor", "ceil", "round", "is_finite", "sqrt", "rsqrt", "cbrt", "stop_gradient"),
     **_table(1, FLOATS, "exp", "exp2", "expm1", "log", "log1p", "logistic", "tanh", "erf", "erfc", "erf_inv"),
-    **_table(1, FLOATS, "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"),
+    **_table(1, FLOATS, "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
     **_table(3, ("float32", "int32", "uint8"), "clamp"),
     "lgamma": (lambda x: lax.lgamma(abs(x) + 3), 1, FLOATS),
+    "log2": (jnp.log2, 1, FLOATS),
+    "total order": (lambda x, y: [lax.lt_to_p.bind(x, y), lax.le_to_p.bind(x, y)], 2, ("float32", "float64", "int32")),
     "round to even": (jnp.round, 1, FLOATS),
     "integer_pow": (lambda x: [x**0, x**1, x**2, x**3, x**5], 1, NUMBERS),
     "negative power": (lambda x: [x**-1, x**-2], 1, FLOATS),
@@ -123,6 +126,10 @@ VECTOR = {
     "joining": lambda x, i: [jnp.concatenate([x, x[:0], -x[:2]]), jnp.stack([x, -x], 1), *jnp.split(x, [2, 3])],
     "pad": lambda x, i: [jnp.pad(x, (2, 1), constant_values=7), lax.pad(x, 9.0, [(-1, 2, 1)])],
     "grad": lambda x, i: jax.grad(lambda y: jax.nn.log_softmax(y)[i] + (y * y).sum())(x),
+    "slope of tanh": lambda x, i: jax.grad(lambda y: jnp.tanh(y).sum())(x),
+    "normal distribution": lambda x, i: [norm.cdf(x), norm.ppf(norm.cdf(x / 4))],
+    "searching": lambda x, i: [jnp.searchsorted(jnp.arange(len(x)) / 4, x, side) for side in ("left", "right")],
+    "nonzero": lambda x, i: jnp.flatnonzero(x > 0, size=3),
     "calls": lambda x, i: [jax.checkpoint(jnp.negative)(x), jax.nn.relu(x), _doubled(x), jnp.array(x, copy=True)],
     "markers": lambda x, i: [
         ad_checkpoint.checkpoint_name(x, "x"),
@@ -164,6 +171,7 @@ MATRIX = {
         *jnp.unstack(m, axis=1),
         jnp.flip(m),
     ],
+    "diagonal": lambda m, i, j: [jnp.diag(m), jnp.diag(m[0]), jnp.trace(m)],
     "transposing reshape": lambda m, i, j: lax.reshape(m, (m.size,), (1, 0)),
     "broadcasting": lambda m, i, j: m[:, :1] * m[0] + jnp.eye(*m.shape),
     "products": lambda m, i, j: [
@@ -197,7 +205,8 @@ def _draws_over_time(key):
     def draw(t):
         here = step_key(key, t, Purpose.SELECT)
         rarely = lax.cond(random.bernoulli(here, 0.2), lambda: random.normal(random.fold_in(here, 1)), lambda: 0.0)
-        return rarely, random.normal(random.fold_in(here, t // 3)), random.uniform(here, (2,))
+        several = jax.vmap(random.normal)(random.split(here, 3))
+        return rarely, several, random.normal(random.fold_in(here, t // 3)), random.uniform(here, (2,))
 
     return lax.map(draw, jnp.arange(11))
 
@@ -214,6 +223,7 @@ RANDOM = {
     "bernoulli": lambda key: random.bernoulli(key, jnp.array([0, 0.3, 1])),
     "randint": lambda key: [random.randint(key, (), 0, 10), random.randint(key, (3,), -5, 100_000)],
     "categorical": lambda key: random.categorical(key, jnp.array([0.0, 1.0, -jnp.inf, 0.5])),
+    "choice": lambda key: [random.choice(key, 4), random.choice(key, 3, p=jnp.array([0.2, 0.0, 0.8]))],
     "gumbel": lambda key: random.gumbel(key, (6,)),
     "exponential": lambda key: random.exponential(key, (3,)),
     "keys of its own": lambda key: random.uniform(

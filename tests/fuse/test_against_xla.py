@@ -14,6 +14,7 @@ from tests.fuse.test_functions import BOUNDS
 # XLA's own versions of these are more than a few units out in places.
 TRUTHS = {
     **{name: getattr(np, name) for name in ("exp2", "expm1", "log1p", "sinh", "cosh", "cbrt")},
+    "atanh": np.arctanh,
     "erfc": np.vectorize(math.erfc),
     "erf_inv": special.erfinv,
     "lgamma": lambda x: special.gammaln(abs(x) + 3),

@@ -1,6 +1,8 @@
+import gc
+
 import jax
 import numpy as np
-from jax.extend.core import jaxprs_in_params
+from jax.extend.core import Primitive, jaxprs_in_params
 
 from jaxbandit.core.keys import run_key
 from jaxbandit.fuse import jaxprs
@@ -25,4 +27,6 @@ def test_every_rule_is_compared_with_xla():
     calls += [(f, [run_key(0, 0)]) for f in cases.RANDOM.values()]
     reached |= {name for f, arguments in calls for name in primitives(jax.make_jaxpr(f)(*arguments))}
     inside_default_keys = {"threefry2x32", "iota_2x32_shape"}  # reached by "keys of its own", once that is lowered
-    assert set(RULES) - reached - inside_default_keys == set()
+    in_this_jax = {each.name for each in gc.get_objects() if issubclass(type(each), Primitive)}
+    assert len(in_this_jax & set(RULES)) > 100
+    assert (in_this_jax & set(RULES)) - reached - inside_default_keys == set()

@@ -146,10 +146,16 @@ def _platform(site: Site) -> Array:
     return site.result(lambda _: site.program.index(site["platforms"].index(None)), 0)
 
 
+@rule("call_hi_primitive", whole_keys=True)
+def _expand(site: Site, *operands: Array) -> Sequence[Array]:
+    return site.call(jaxprs.expansion(site.eqn), operands)
+
+
 @rule(*jaxprs.CALLS, whole_keys=True)
 def _call(site: Site, *operands: Array) -> Sequence[Array]:
     jaxpr = site[jaxprs.CALLS[site.eqn.primitive.name]]
-    if site.eqn.params.get("name") in site.memoised and site.program.loop_depth:
+    is_batched = any(array.shape for array in operands)  # vmap keeps the name, but puts its own axis first
+    if site.eqn.params.get("name") in site.memoised and site.program.loop_depth and not is_batched:
         return _memoised(site, jaxpr, operands)
     return site.call(jaxpr, operands)
 
