@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxbandit as jb
-from jaxbandit.cli.doctor import LEAST_AGREEMENT, agreement
+from jaxbandit.cli.doctor import agreement
 
 KEY = jb.run_key(0, 0)
 
@@ -90,4 +90,4 @@ def assert_within_error(value, error, expected, its_error=0.0):
 
 
 def assert_same_runs_but_for_rounding(first, second):
-    assert agreement(first, second) >= LEAST_AGREEMENT
+    assert agreement(first, second) >= 0.98

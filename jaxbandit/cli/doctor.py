@@ -13,8 +13,9 @@ import jaxbandit as jb
 from jaxbandit.engine.selection import automatic_choice, can_fuse
 from jaxbandit.simulation import VERSIONS
 
-#: Rounding may tip a near tie and send a run its own way, but seldom.
-LEAST_AGREEMENT = 0.98
+#: Rounding may tip a near tie and send a run its own way. That is about 1% of UCB's runs in 1,000 steps, and less of
+#: the others', where a real fault spoils nearly all.
+LEAST_AGREEMENT = 0.95
 _STEPS = 1000
 _FIRST_DRIVER_FOR_CUDA_13 = 580
 

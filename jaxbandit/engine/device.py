@@ -149,7 +149,7 @@ class DeviceEngine(abc.ABC):
         return progress, (pooled, (totals.of_curves(), totals.fault, regrets))
 
     def lowered(self, groups: int) -> Any:
-        place = jax.sharding.SingleDeviceSharding(self.jax_device)
+        place = jax.sharding.make_single_device_sharding(self.jax_device)
         typed = functools.partial(jax.ShapeDtypeStruct, sharding=place)
         types, layout = self.types, laid_out([Tile(0, self.types.numbers, 0, 1)], groups, self.capacity)
         with jax.default_matmul_precision("highest"):  # a GPU would otherwise keep 10 bits of each factor

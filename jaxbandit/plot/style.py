@@ -64,9 +64,10 @@ def label_axes(ax: Axes, x: str, y: str, log_x: bool, log_y: bool) -> None:
 def add_legend(ax: Axes, handles: Sequence[Artist | Any], names: Sequence[str], note: str = "") -> None:
     """Put a short legend above the axes, and a long one beside them. Names stay text, whatever they hold."""
     if len(names) <= len(COLOURS):
-        columns = max(1, 84 // (max(map(len, names)) + 8))
-        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns, "fontsize": "small"}
-        names = [textwrap.fill(name, 80) for name in names]
+        longest = max(map(len, names))
+        columns, size = max(1, 84 // (longest + 8)), "small" if longest < 60 else "xx-small"
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns, "fontsize": size}
+        names = [textwrap.fill(name, 115) for name in names]
     else:
         place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "fontsize": "xx-small", "labelspacing": 0.35}
         if (every := -(-len(names) // _MOST_NAMES)) > 1:
