@@ -1,6 +1,7 @@
 """Times jaxbandit on the CPU, beside NumPy and plain JAX. Run it as ``python -m benchmarks.cpu [PART ...]``."""
 
 import argparse
+import itertools
 import resource
 import subprocess
 import sys
@@ -9,11 +10,13 @@ import time
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 import jaxbandit as jb
 from benchmarks.jax_baseline import plain_jax_job
 from benchmarks.numpy_baseline import numpy_job
+from benchmarks.numpy_linear import numpy_linear_job
 from benchmarks.work import POLICIES, Size, print_row, race, simulate_job
 
 
@@ -62,6 +65,42 @@ def own() -> None:
     print(f"Optimist takes {found['own'].best_seconds / found['UCB'].best_seconds:.2f} of UCB's time.")
 
 
+def optimisers() -> None:
+    """PolicyGradient on the fused engine, for 10 arms and 1,000 steps."""
+    size = Size(10, 100_000, 1000)
+    policies = {
+        "GradientBandit": jb.GradientBandit(),
+        "PolicyGradient, SGD": jb.PolicyGradient(),
+        "PolicyGradient, Adam": jb.PolicyGradient(0.03, optax.adam),
+    }
+    found = race({name: simulate_job(policy, size, "fused") for name, policy in policies.items()})
+    print_row(["Policy", "Million pulls a second", "Time against GradientBandit"], heading=True)
+    for name, timing in found.items():
+        print_row([name, timing.million_pulls_a_second, timing.best_seconds / found["GradientBandit"].best_seconds])
+
+
+def contextual() -> None:
+    """Million pulls a second (mean regret) on envs.Linear, for 1,000 steps."""
+    print_row(["Policy", "Arms × features", "fused", "NumPy", "fused / NumPy"], heading=True)
+    for policy, (arms, features) in itertools.product([jb.LinUCB(), jb.LinThompson()], [(10, 8), (3, 3), (7, 32)]):
+        env, runs = jb.envs.Linear(arms, features), 8192 // max(1, features // 8) ** 2
+        ours, theirs = race(
+            {
+                "fused": simulate_job(policy, Size(arms, runs, 1000), "fused", env),
+                "NumPy": numpy_linear_job(policy, Size(arms, max(128, runs // 16), 1000), features),
+            }
+        ).values()
+        cells = [f"{timing.million_pulls_a_second:.3g} ({timing.mean_regret:.0f})" for timing in (ours, theirs)]
+        print_row(
+            [
+                type(policy).__name__,
+                f"{arms} × {features}",
+                *cells,
+                ours.million_pulls_a_second / theirs.million_pulls_a_second,
+            ]
+        )
+
+
 def sizes() -> None:
     """Million pulls a second on the fused engine (times NumPy's), at other sizes."""
     print_row(["Arms", "Runs", "Steps", *POLICIES], heading=True)
@@ -105,7 +144,7 @@ def memory() -> None:
 
 
 # Memory goes first, because a child process's peak counts this one's, and that of any earlier child.
-PARTS = {part.__name__: part for part in (memory, command, speed, own, sizes)}
+PARTS = {part.__name__: part for part in (memory, command, speed, own, optimisers, contextual, sizes)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

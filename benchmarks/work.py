@@ -36,9 +36,11 @@ def testbed(policy: jb.Policy, arms: int) -> jb.Environment:
     return (jb.envs.BernoulliTestbed if policy.reward_range else jb.envs.GaussianTestbed)(arms)
 
 
-def simulate_job(policy: jb.Policy, size: Size, engine: str) -> Job:
+def simulate_job(policy: jb.Policy, size: Size, engine: str, env: jb.Environment | None = None) -> Job:
     def mean_regret() -> float:
-        results = jb.simulate(policy, testbed(policy, size.arms), steps=size.steps, runs=size.runs, engine=engine)
+        results = jb.simulate(
+            policy, env or testbed(policy, size.arms), steps=size.steps, runs=size.runs, engine=engine
+        )
         return results["final_regret"].mean().item()
 
     return Job(size.runs * size.steps, mean_regret)

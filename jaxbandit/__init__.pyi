@@ -1,6 +1,7 @@
 from . import draws as draws
 from . import envs as envs
 from . import plot as plot
+from . import theory as theory
 from .core.base import Environment as Environment
 from .core.base import Observation as Observation
 from .core.base import Policy as Policy
@@ -19,9 +20,13 @@ from .engine.step import Trace as Trace
 from .engine.step import rollout as rollout
 from .engine.text import kernel_text as kernel_text
 from .policies.gradient import GradientBandit as GradientBandit
+from .policies.gradient import PolicyGradient as PolicyGradient
 from .policies.greedy import DecayingEpsilonGreedy as DecayingEpsilonGreedy
 from .policies.greedy import EpsilonGreedy as EpsilonGreedy
 from .policies.greedy import Optimistic as Optimistic
+from .policies.linear import LinThompson as LinThompson
+from .policies.linear import LinUCB as LinUCB
+from .policies.per_case import PerCase as PerCase
 from .policies.thompson import BetaThompson as BetaThompson
 from .policies.thompson import GaussianThompson as GaussianThompson
 from .policies.ucb import UCB as UCB

@@ -14,12 +14,12 @@ import xarray as xr
 
 from jaxbandit.core import checks
 from jaxbandit.core.base import Environment, Policy
+from jaxbandit.core.describing import label, settings_of
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.keys import seed_words
-from jaxbandit.core.settings import label, settings_of
 from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.driver import Pair, Request, drive
-from jaxbandit.engine.model import Model, Parted, model_for, parted
+from jaxbandit.engine.model import Model, Parted, is_bulky, model_for, parted
 from jaxbandit.engine.selection import ENGINES, engine_for
 from jaxbandit.results.schema import Entry, Table
 
@@ -83,14 +83,15 @@ def simulate(
     policy_entries, policy_parts = _listed("policies", policies, Policy)
     env_entries, env_parts = _listed("envs", envs, Environment)
     groups = _grouped(policy_parts, env_parts, steps, request)
-    engines = dict(zip(groups, map(engine_for, groups, itertools.repeat(engine)), strict=True))
+    models = [model for model, _ in groups]
+    engines = dict(zip(models, map(engine_for, models, itertools.repeat(engine)), strict=True))
 
     axes = {"step": request.recorded, "run": np.arange(request.runs)}
-    axes["arm"] = np.arange(max(model.spec.arms for model in groups))
+    axes["arm"] = np.arange(max(model.spec.arms for model in models))
     axes |= {"quantile": np.array(request.quantiles)} if request.quantiles else {}
     table = Table(env_entries, policy_entries, axes)
     report = _reporter(progress, len(policy_parts) * len(env_parts) * request.runs * steps)
-    for model, places in groups.items():
+    for (model, _), places in groups.items():
         pairs = [Pair(policy_parts[policy], env_parts[env], table.variables(env, policy)) for env, policy in places]
         drive(model, engines[model], pairs, request, report)
 
@@ -133,11 +134,13 @@ def _listed(name: str, given: Any, kind: type) -> tuple[list[Entry], list[Parted
 
 def _grouped(
     policies: list[Parted], envs: list[Parted], steps: int, request: Request
-) -> dict[Model, list[tuple[int, int]]]:
-    """Return the (env, policy) positions that each kernel serves."""
+) -> dict[tuple[Model, Any], list[tuple[int, int]]]:
+    """Return the (env, policy) positions that can share calls: those with one Model and the same bulky arrays."""
     groups = collections.defaultdict(list)
     for (row, env), (column, policy) in itertools.product(enumerate(envs), enumerate(policies)):
-        groups[model_for(policy, env, steps, len(request.recorded), bool(request.quantiles))].append((row, column))
+        model = model_for(policy, env, steps, len(request.recorded), bool(request.quantiles))
+        bulky = tuple(id(number) for number in (*policy.numbers, *env.numbers) if is_bulky(number))
+        groups[model, bulky].append((row, column))
     return groups
 
 

@@ -7,6 +7,9 @@ from typing import Any
 
 from jaxbandit.core.errors import InputError, unknown_name
 
+#: It runs like a named experiment, but is no simulation, and has no file.
+GRADIENT_CHECK = "gradient-check"
+
 
 def named() -> dict[str, Path]:
     paths = {path.stem: path for path in (Path(__file__).parents[1] / "experiments").glob("*.toml")}
@@ -22,7 +25,9 @@ def locate(experiment: str) -> Path:
         return named()[experiment]
     if path.suffix.lower() == ".toml" or len(path.parts) > 1:
         raise InputError(f"cannot read {path}: there is no such file")
-    raise InputError(unknown_name("experiment", experiment, [*named(), *map(str, Path().glob("*.toml"))]))
+    raise InputError(
+        unknown_name("experiment", experiment, [*named(), GRADIENT_CHECK, *map(str, Path().glob("*.toml"))])
+    )
 
 
 def read(path: Path) -> dict[str, Any]:

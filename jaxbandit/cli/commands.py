@@ -37,6 +37,7 @@ def list_experiments() -> None:
     table.add_column(no_wrap=True, style="bold")
     for name, path in catalogue.named().items():
         table.add_row(name, Text(catalogue.read(path)["title"]))
+    table.add_row(catalogue.GRADIENT_CHECK, "The gradient bandit's update against jax.grad")
     Console().print(table)
 
 
@@ -62,11 +63,16 @@ def run(
     ] = False,
 ) -> None:
     """Run an experiment, print its ranking, and write results.nc, summary.csv and its figures."""
+    given = {"runs": runs, "steps": steps, "seed": seed, "engine": engine}
+    overrides = {name: value for name, value in given.items() if value is not None}
+    if experiment == catalogue.GRADIENT_CHECK:
+        from jaxbandit.cli.gradient_check import run_gradient_check
+
+        raise typer.Exit(0 if run_gradient_check(overrides, out, overwrite) else 1)
     path = catalogue.locate(experiment)
     from jaxbandit.cli.running import run_file
 
-    given = {"runs": runs, "steps": steps, "seed": seed, "engine": engine}
-    run_file(path, {name: value for name, value in given.items() if value is not None}, out, overwrite)
+    run_file(path, overrides, out, overwrite)
 
 
 @app.command()

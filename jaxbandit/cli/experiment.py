@@ -11,15 +11,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import optax
+
 import jaxbandit as jb
 from jaxbandit.core.checks import is_number, one_of
+from jaxbandit.core.describing import brief, label, settings_of
 from jaxbandit.core.errors import InputError, unknown_name
-from jaxbandit.core.settings import Configured, brief, label, settings_of
+from jaxbandit.core.settings import Configured
 from jaxbandit.results.schema import unique
 
 _SIMULATE_KEYS = ("steps", "runs", "seed", "engine", "record", "quantiles")
 _KEYS = ("title", *_SIMULATE_KEYS, "environments", "policies", "figures")
 _FORMATS = ("png", "pdf", "svg")
+_OPTIMIZERS = ("sgd", "adam", "adamw", "adagrad", "rmsprop", "lion")
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,9 @@ def _classes(module: Any, base: type[Configured]) -> dict[str, type[Configured]]
     return {
         name: kind
         for name, kind in found.items()
-        if isinstance(kind, type) and issubclass(kind, base) and kind is not base
+        if isinstance(kind, type)
+        and issubclass(kind, base)
+        and kind not in (base, jb.envs.Classification)  # its arrays come from Python
     }
 
 
@@ -96,6 +102,10 @@ def _objects(contents: Mapping[str, Any], section: str, classes: Mapping[str, ty
                 one_of("key", key, ["label", *(field.name for field in dataclasses.fields(classes[kind]))])
             if not isinstance(template := table.pop("label", ""), str):
                 raise InputError(f'label must be one text, such as "c = {{c}}", not {template!r}')
+            if "policy" in table:
+                table["policy"] = list(_objects(table, "policy", classes).values())
+            if "optimizer" in table:
+                table["optimizer"] = _optimizers(table["optimizer"])
             for thing in jb.sweep(classes[kind], **table):
                 labels.append(_filled(template, thing) if template else label(thing))
                 objects.append(thing)
@@ -104,9 +114,16 @@ def _objects(contents: Mapping[str, Any], section: str, classes: Mapping[str, ty
     return dict(zip(unique(labels), objects, strict=True))
 
 
+def _optimizers(given: Any) -> list[Any]:
+    names = given if isinstance(given, list) else [given]
+    for name in names:
+        one_of("optimizer", name, _OPTIMIZERS)
+    return [getattr(optax, name) for name in names]
+
+
 def _filled(template: str, thing: Configured) -> str:
     """Replace each ``{setting}`` by its value."""
-    settings = settings_of(thing)
+    settings = vars(getattr(thing, "policy", thing)) | vars(thing)
 
     def value(found: re.Match[str]) -> str:
         one_of("setting in label", found[1], settings)
@@ -118,6 +135,7 @@ def _filled(template: str, thing: Configured) -> str:
 def _figures(contents: Mapping[str, Any], things: list[Configured]) -> list[Figure]:
     """Check each figure now, so that no simulation ends in an error that could have been foreseen."""
     functions = {name: getattr(jb.plot, name) for name in jb.plot.__all__}
+    things = [getattr(thing, "policy", thing) for thing in things]
     numeric = {name for thing in things for name, value in settings_of(thing).items() if is_number(value)}
     figures, counts = [], collections.Counter[str]()
     for place, kind, options in _tables("figures", contents.get("figures", "regret"), functions):

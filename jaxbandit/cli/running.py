@@ -1,7 +1,8 @@
 """``jaxbandit run``, from the file to the folder."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from rich.progress import Progress
 
 import jaxbandit as jb
 from jaxbandit.cli import catalogue, tables
-from jaxbandit.cli.experiment import Experiment, Figure, build, within
+from jaxbandit.cli.experiment import Experiment, build, within
 from jaxbandit.cli.folder import output_folder
 from jaxbandit.results.files import replacing
 
@@ -28,11 +29,9 @@ def run_file(path: Path, overrides: Mapping[str, Any], out: Path | None, overwri
         seconds = time.perf_counter() - started
         jb.save(results, folder / "results.nc", overwrite=overwrite)
         summary = jb.summary(results)
-        with replacing(folder / "summary.csv") as draft:
-            tables.write_csv(summary, draft)
-        pyplot.switch_backend("agg")  # files only, whatever screen there is
+        tables.write_csv(summary, folder / "summary.csv")
         for figure in experiment.figures:
-            _draw(figure, results, folder)
+            write_figure(partial(figure.draw, results, **figure.options), folder / figure.file_name)
 
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
@@ -60,8 +59,10 @@ def _simulated(experiment: Experiment) -> xr.Dataset:
         return jb.simulate(experiment.policies, experiment.envs, progress=show, **experiment.arguments)
 
 
-def _draw(figure: Figure, results: xr.Dataset, folder: Path) -> None:
-    canvas = figure.draw(results, **figure.options).figure
-    with replacing(folder / figure.file_name) as draft:
+def write_figure(draw: Callable[[], Any], path: Path) -> None:
+    """`draw` returns a matplotlib Figure, or Axes in one."""
+    pyplot.switch_backend("agg")  # files only, whatever screen there is
+    canvas = draw().figure
+    with replacing(path) as draft:
         canvas.savefig(draft, dpi=200)
     pyplot.close(canvas)

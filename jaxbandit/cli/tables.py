@@ -9,6 +9,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from jaxbandit.results.files import replacing
+
 
 def rankings(summary: pd.DataFrame) -> Iterator[Table]:
     """Yield a table for each environment."""
@@ -40,4 +42,5 @@ def write_csv(summary: pd.DataFrame, path: Path) -> None:
     as_text = summary.rename(
         index=lambda label: f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label
     )
-    as_text.to_csv(path, encoding="utf-8-sig")
+    with replacing(path) as draft:
+        as_text.to_csv(draft, encoding="utf-8-sig")

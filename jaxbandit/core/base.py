@@ -4,9 +4,11 @@ import abc
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import Configured
 
 State: TypeAlias = Any  # any pytree of arrays
@@ -14,10 +16,20 @@ State: TypeAlias = Any  # any pytree of arrays
 
 @dataclass(frozen=True)
 class Spec:
-    """The problem that a policy is about to meet. Both numbers are Python ints, so they can size arrays."""
+    """The problem that a policy is about to meet. Its numbers are Python ints, so they can size arrays."""
 
     arms: int
     steps: int
+    features: int | None = None  # the length of the context, if there is one
+    one_hot: bool = False  # whether the context only says which of `features` cases this is
+
+    def features_for(self, policy: str) -> int:
+        """Return `features`, or else say that `policy` needs a context."""
+        if self.features is None:
+            raise InputError(
+                f"{policy} needs a context, but this environment gives none; try envs.Linear or envs.Associative"
+            )
+        return self.features
 
 
 class Observation(NamedTuple):
@@ -25,6 +37,14 @@ class Observation(NamedTuple):
 
     t: ArrayLike
     context: Any = None
+
+    def context_for(self, policy: str, features: int) -> Array:
+        """Return the context, or else say that it does not have the `features` that `policy` needs."""
+        context = None if self.context is None else jnp.asarray(self.context, float)
+        if context is None or context.shape != (features,):
+            given = "none" if context is None else f"one of shape {context.shape}"
+            raise InputError(f"{policy} needs a context of {features} features, but was given {given}")
+        return context
 
 
 class Policy(Configured):
@@ -58,6 +78,9 @@ class Environment(Configured):
     #: The lowest and highest possible reward, if known. It lets an unsuited policy be refused before any run.
     reward_range: ClassVar[tuple[float, float] | None] = None
 
+    #: Whether the context is always a one-hot vector that names a discrete case.
+    one_hot_context: ClassVar[bool] = False
+
     @abc.abstractmethod
     def init(self, key: Array) -> State:
         """Draw one run's problem."""
@@ -65,6 +88,10 @@ class Environment(Configured):
     @abc.abstractmethod
     def reward(self, key: Array, state: State, obs: Observation, arm: Array) -> Array:
         """Draw the reward for pulling `arm`."""
+
+    def context(self, state: State, t: Array) -> Array | None:
+        """Return the vector that policies see at step `t`, if any. Draw a random one in `init` and `advance`."""
+        return None
 
     def expected_rewards(self, state: State, obs: Observation) -> Array:
         """Return each arm's true mean at this step, with shape ``(arms,)``. Regret is measured against the largest."""

@@ -1,10 +1,11 @@
-"""Settings: the fields of a policy or environment, and how they are declared, checked, swept and described."""
+"""Settings: the fields of a policy or environment, and how they are declared, checked and swept."""
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 import equinox as eqx
@@ -28,13 +29,15 @@ def as_floats(value: Any) -> Any:
             return float(str(value) if hasattr(value, "dtype") else value)  # by its digits: float32's 0.1 stays 0.1
     elif np.iterable(value) and not isinstance(value, str | bytes | Mapping | set | jax.core.Tracer):
         items = [as_floats(item) for item in (np.asarray(value) if isinstance(value, jax.Array) else value)]
-        if all(isinstance(item, float) for item in items):
+        if all(isinstance(item, float | np.ndarray) for item in items) and len(set(map(np.shape, items))) <= 1:
             return np.array(items)
         return jnp.array(items) if any(isinstance(item, jax.core.Tracer) for item in items) else items
     return value
 
 
-def setting(default: Any = dataclasses.MISSING, check: Check | None = None, *, static: bool = False) -> Any:
+def setting(
+    default: Any = dataclasses.MISSING, check: Check | None = None, *, static: bool = False, rank: int = 0
+) -> Any:
     """Declare a field of a policy or environment, when a plain default is not enough.
 
     Args:
@@ -42,9 +45,10 @@ def setting(default: Any = dataclasses.MISSING, check: Check | None = None, *, s
         check: Called as ``check(name, value)`` on construction, to raise an error. An `Interval` is one.
         static: Make it part of the compiled code, as a shape or the subject of a Python ``if`` must be.
             Each new value then compiles anew. Other settings are cast to float, unless the default is an int.
+        rank: 1 if one value is a list, and 2 if it is a list of rows. It tells `sweep` where one value ends.
     """
     converter = None if static or isinstance(default, int) else as_floats
-    return eqx.field(default=default, static=static, converter=converter, metadata={"check": check})
+    return eqx.field(default=default, static=static, converter=converter, metadata={"check": check, "rank": rank})
 
 
 class Configured(eqx.Module):
@@ -89,7 +93,7 @@ def sweep(cls: type[C], /, **values: Any) -> list[C]:
 
 
 def _is_list(value: Any) -> bool:
-    return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
+    return np.iterable(value) and not isinstance(value, str | bytes | Mapping | eqx.Module)
 
 
 def _choices(cls: type, field: dataclasses.Field[Any], value: Any) -> list[Any]:
@@ -99,56 +103,21 @@ def _choices(cls: type, field: dataclasses.Field[Any], value: Any) -> list[Any]:
     if not items:
         raise InputError(f"{cls.__name__}: {field.name} is an empty list")
     takes_a_list = any(word in str(field.type).lower() for word in ("array", "sequence", "tuple", "list"))
-    return [items] if takes_a_list and not any(map(_is_list, items)) else items
+    return [items] if _depth(items) <= (field.metadata.get("rank") or takes_a_list) else items
 
 
-def settings_of(thing: eqx.Module) -> dict[str, Any]:
-    """Return each setting's value, as data that JSON can hold."""
-    return {field.name: _plain(getattr(thing, field.name)) for field in dataclasses.fields(thing)}
+def _depth(value: Any) -> int:
+    return 1 + _depth(next(iter(value), None)) if _is_list(value) else 0
 
 
-def specification(thing: eqx.Module) -> dict[str, Any]:
-    return {"class": type(thing).__name__, "settings": settings_of(thing)}
-
-
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | bool | int):
-        return value
-    if isinstance(value, eqx.Module):
-        return specification(value)
-    if is_number(value) and np.issubdtype(np.asarray(value).dtype, np.floating):
-        return as_floats(value)
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        return np.asarray(value).tolist()
-    if isinstance(value, Mapping):
-        return {str(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return getattr(value, "__name__", type(value).__name__)
-
-
-def label(thing: Configured) -> str:
-    """Name a policy or environment as its constructor would, leaving out minor settings at their defaults."""
-    settings = settings_of(thing)
-    shown = [
-        field.name
-        for field in dataclasses.fields(thing)
-        if thing.always_shown is None or field.name in thing.always_shown or settings[field.name] != field.default
-    ]
-    return _as_call(type(thing).__name__, ((name, settings[name]) for name in shown))
-
-
-def _as_call(name: str, settings: Iterable[tuple[str, Any]]) -> str:
-    arguments = ", ".join(f"{name}={brief(value)}" for name, value in settings)
-    return f"{name}({arguments})" if arguments else name
-
-
-def brief(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.7g}"
-    if isinstance(value, list):
-        items = map(brief, value) if len(value) <= 6 else [*map(brief, value[:3]), f"... {len(value)} in all"]
-        return f"[{', '.join(items)}]"
-    if isinstance(value, dict) and value.keys() == {"class", "settings"}:
-        return _as_call(value["class"], value["settings"].items())
-    return str(value)
+def function_name(function: Any) -> str:
+    """Name a function that is a setting, with the keywords that ``functools.partial`` gave it."""
+    if isinstance(function, functools.partial):
+        keywords = ", ".join(
+            f"{name}={function_name(x) if callable(x) else x}" for name, x in function.keywords.items()
+        )
+        return f"{function_name(function.func)}({keywords})"
+    names = getattr(function, "__qualname__", type(function).__name__).split(".<locals>.")
+    return (
+        names[0] if str(getattr(function, "__module__", "")).startswith("optax") else names[-1]
+    )  # optax's schedules are all "schedule"

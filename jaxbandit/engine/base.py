@@ -55,5 +55,5 @@ class Engine(Protocol):
     name: str
     device: str
 
-    def plan(self, settings: int, runs: int) -> Plan:
-        """Compile, unless that has been done."""
+    def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
+        """Compile, unless that has been done. The bulky arrays among `numbers` are those of all the settings."""

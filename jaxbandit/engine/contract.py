@@ -12,8 +12,8 @@ from jax import Array
 
 from jaxbandit.core.base import Environment, Policy, Spec, State
 from jaxbandit.core.choice import NAN_ARM
+from jaxbandit.core.describing import label
 from jaxbandit.core.errors import InputError, SimulationError
-from jaxbandit.core.settings import label
 
 
 def check_kind(name: str, thing: Any, kind: type) -> None:
@@ -56,6 +56,10 @@ def checked_reward(env: Environment, reward: Any) -> Array:
 
 def checked_means(env: Environment, means: Any) -> Array:
     return _array(env, "expected_rewards", means, "biuf", 1, "an array of one mean for each arm").astype(float)
+
+
+def checked_context(env: Environment, context: Any) -> Array | None:
+    return None if context is None else _array(env, "context", context, "biuf", 1, "a vector or None").astype(float)
 
 
 def settled_state(owner: Any, method: str, first: State, second: State) -> State:

@@ -1,15 +1,13 @@
 """The fused engine on an NVIDIA GPU: one kernel, in which each thread plays one run."""
 
-from operator import itemgetter
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxbandit.core.keys import SHARED_BLOCK
-from jaxbandit.engine.device import ACCELERATOR, GROUP, Capacity, DeviceEngine, Layout
+from jaxbandit.engine.device import ACCELERATOR, GROUP, Capacity, DeviceEngine, Layout, of_tile, tiled
 from jaxbandit.engine.model import Model
 from jaxbandit.engine.recording import Numbers, Progress, Types, play_chunk
 from jaxbandit.engine.schedule import Chunk
@@ -21,12 +19,10 @@ def cuda_kernel(model: Model, types: Types, tiles: int = ACCELERATOR.tiles) -> C
 
     def play(shared: Any, own: Any) -> tuple[Any, Any]:
         (numbers, seed, chunk), (tile, run, progress) = shared, own
-        progress, curves, regrets = play_chunk(
-            model, jax.tree.map(itemgetter(tile), numbers), seed, chunk, run, progress
-        )
+        progress, curves, regrets = play_chunk(model, of_tile(types.numbers, numbers, tile), seed, chunk, run, progress)
         return curves, (progress, regrets)
 
-    numbers = jax.tree.map(lambda x: jax.ShapeDtypeStruct((tiles, *x.shape), x.dtype), types.numbers)
+    numbers = tiled(types.numbers, tiles)
     return CudaKernel(
         Source(play, (numbers, types.seed, types.chunk), (types.run, types.run, types.progress), [SHARED_BLOCK])
     )

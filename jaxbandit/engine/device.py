@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.engine.base import Plan, Played, Tile, Worker
-from jaxbandit.engine.model import Model
+from jaxbandit.engine.model import Model, is_bulky
 from jaxbandit.engine.pooling import rebased
 from jaxbandit.engine.recording import Numbers, Progress, Types
 from jaxbandit.engine.schedule import Chunk
@@ -97,9 +97,18 @@ def _tile_moments(moments: Moments, layout: Layout) -> Moments:
     return moments
 
 
+def tiled(numbers: Numbers, tiles: int) -> Numbers:
+    """Return the types of a call's numbers: a row for each tile, but one copy of what is bulky."""
+    return jax.tree.map(lambda x: x if is_bulky(x) else jax.ShapeDtypeStruct((tiles, *x.shape), x.dtype), numbers)
+
+
+def of_tile(types: Numbers, numbers: Numbers, tile: Array) -> Numbers:
+    return jax.tree.map(lambda one, given: given if is_bulky(one) else given[tile], types, numbers)
+
+
 class DeviceEngine(abc.ABC):
     name: str
-    #: The most steps × arms in a chunk, on the narrowest call: few enough for Ctrl-C and progress.
+    #: The most steps × step_work in a chunk, on the narrowest call: few enough for Ctrl-C and progress.
     chunk_work: int
 
     def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity, group_bytes: int) -> None:
@@ -113,7 +122,7 @@ class DeviceEngine(abc.ABC):
     def play(
         self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress
     ) -> tuple[Progress, Moments, Array | None]:
-        """Do `play_chunk` for all groups, and pool the curves of each. `numbers` has a row for each tile."""
+        """Do `play_chunk` for all groups, and pool the curves of each. `numbers` are `tiled`."""
 
     @abc.abstractmethod
     def progress_shape(self, groups: int, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -126,11 +135,12 @@ class DeviceEngine(abc.ABC):
     def compiler_options(self) -> dict[str, Any] | None:
         return None
 
-    def plan(self, settings: int, runs: int) -> Plan:
+    def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
         groups = self._width(min(settings, self.capacity.tiles) * -(-runs // GROUP))
         compiled, tile_runs = self._compiled(groups), GROUP * self.tile_groups
-        chunk_steps = max(1, min(self.chunk_work, 2**29 // groups) // self.model.spec.arms)
-        tiles, worker = min(groups, self.capacity.tiles), functools.partial(self._worker, compiled, groups)
+        chunk_steps = max(1, min(self.chunk_work, 2**29 // groups) // self.model.step_work)
+        bulky = jax.tree.map(lambda x: jax.device_put(x, self.jax_device) if is_bulky(x) else False, numbers)
+        tiles, worker = min(groups, self.capacity.tiles), functools.partial(self._worker, compiled, groups, bulky)
         return Plan((tile_runs, tile_runs), tiles, GROUP * groups, GROUP, chunk_steps, self.capacity.threads, worker)
 
     def _width(self, wanted: int) -> int:
@@ -154,15 +164,17 @@ class DeviceEngine(abc.ABC):
         types, layout = self.types, laid_out([Tile(0, self.types.numbers, 0, 1)], groups, self.capacity)
         with jax.default_matmul_precision("highest"):  # a GPU would otherwise keep 10 bits of each factor
             return jax.jit(self._call).lower(
-                jax.tree.map(lambda x: typed((self.capacity.tiles, *x.shape), x.dtype), types.numbers),
-                *jax.tree.map(lambda x: typed(x.shape, x.dtype), (types.seed, types.chunk, layout)),
+                *jax.tree.map(
+                    lambda x: typed(x.shape, x.dtype),
+                    (tiled(types.numbers, self.capacity.tiles), types.seed, types.chunk, layout),
+                ),
                 jax.tree.map(lambda x: typed(self.progress_shape(groups, x.shape), x.dtype), types.progress),
             )
 
     def _compile(self, groups: int) -> Any:
         return self.lowered(groups).compile(self.compiler_options())
 
-    def _worker(self, compiled: Any, groups: int) -> Worker:
+    def _worker(self, compiled: Any, groups: int, bulky: Numbers) -> Worker:
         def zeros(x: jax.ShapeDtypeStruct) -> Array:
             return jnp.zeros(self.progress_shape(groups, x.shape), x.dtype, device=self.jax_device)
 
@@ -173,7 +185,11 @@ class DeviceEngine(abc.ABC):
         def play(tiles: Sequence[Tile], seed: np.ndarray, chunk: Chunk) -> list[Played]:
             nonlocal progress
             padded = [*tiles, *[tiles[0]] * (self.capacity.tiles - len(tiles))]
-            numbers = jax.tree.map(lambda *leaves: np.array(leaves), *(tile.numbers for tile in padded))
+            numbers = jax.tree.map(
+                lambda kept, *leaves: np.array(leaves) if kept is False else kept,
+                bulky,
+                *(tile.numbers for tile in padded),
+            )
             with same_precision():
                 progress, outputs = compiled(numbers, seed, chunk, laid_out(tiles, groups, self.capacity), progress)
             pooled, separate = jax.device_get(outputs)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbandit.core.describing import label
 from jaxbandit.core.errors import SimulationError
-from jaxbandit.core.settings import label
 from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.base import Engine, Plan, Played, Tile
 from jaxbandit.engine.model import Model, Parted
@@ -36,6 +36,10 @@ class Pair(NamedTuple):
     env: Parted
     variables: Mapping[str, np.ndarray]  # where its results go
 
+    @property
+    def numbers(self) -> Numbers:
+        return Numbers(self.policy.numbers, self.env.numbers)
+
 
 _TOTALS = ("final_regret", "total_reward", "optimal_pulls")
 
@@ -49,7 +53,7 @@ class _Finished(NamedTuple):
 
 def drive(model: Model, engine: Engine, pairs: Sequence[Pair], request: Request, report: Callable[[int], None]) -> None:
     """Fill in each pair's variables. `report` is given the pulls made since it was last called."""
-    crew = _Crew(model, engine.plan(len(pairs), request.runs), pairs, request)
+    crew = _Crew(model, engine.plan(len(pairs), request.runs, pairs[0].numbers), pairs, request)
     with contextlib.closing(crew.results(report)) as results:
         for setting, of_one_pair in itertools.groupby(results, lambda finished: finished.tile.setting):
             _add_up(of_one_pair, request, pairs[setting])
@@ -88,7 +92,7 @@ class _Crew:
             first = 0
             while first < runs:
                 size = min(largest, smallest * max(1, first // (8 * smallest)), runs - first)
-                yield Tile(setting, Numbers(pair.policy.numbers, pair.env.numbers), first, size)
+                yield Tile(setting, pair.numbers, first, size)
                 first += size
 
     def batches(self) -> Iterator[list[Tile]]:

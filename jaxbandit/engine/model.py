@@ -1,7 +1,7 @@
 """Parts a policy or environment into its numbers and the rest. Those with the same rest share one kernel."""
 
-import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import Configured, as_floats
 from jaxbandit.engine import contract
 from jaxbandit.engine.schedule import rows_for
-from jaxbandit.engine.step import count_arms
+from jaxbandit.engine.step import spec_of
 
 
 @dataclass(frozen=True)
@@ -42,32 +42,44 @@ class Parted(NamedTuple):
     numbers: list[np.ndarray]
 
 
+def _is_declared_float(owner: Any, path: Sequence[Any]) -> bool:
+    name = path[0].name
+    if isinstance(inner := getattr(owner, name), Configured):
+        return _is_declared_float(inner, path[1:])
+    return "float" in str(owner.__dataclass_fields__[name].type)
+
+
+def is_bulky(number: Any) -> bool:
+    """Whether it is a data set or the like. Engines keep one copy of those, so they must not vary within a call."""
+    return number.size > 4096
+
+
 def parted(thing: Configured) -> Parted:
-    floats = {field.name for field in dataclasses.fields(thing) if "float" in str(field.type)}
     paths_and_leaves, structure = jax.tree.flatten_with_path(thing)
     numbers, leaves = [], []
-    for (first, *_), leaf in paths_and_leaves:
+    for path, leaf in paths_and_leaves:
+        name = f"{type(thing).__name__}: {path[0].name}"
         if isinstance(leaf, jax.core.Tracer):
             raise InputError("simulate cannot run under jit, vmap or grad; use jb.rollout there")
         if isinstance(leaf, bool | np.bool_) or not eqx.is_array_like(leaf):
             leaves.append(leaf)
             continue
         if jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key):
-            raise InputError(f"{type(thing).__name__}: {first.name} is a random key; use the key that init is given")
-        number = np.asarray(as_floats(leaf) if np.ndim(leaf) == 0 and first.name in floats else leaf)
-        narrowed = number.astype(jax.dtypes.canonicalize_dtype(number.dtype))
+            raise InputError(f"{name} is a random key; use the key that init is given")
+        number = np.asarray(as_floats(leaf) if np.ndim(leaf) == 0 and _is_declared_float(thing, path) else leaf)
+        narrowed = number.astype(jax.dtypes.canonicalize_dtype(number.dtype), order="C")
         if number.dtype.kind in "iu" and (narrowed != number).any():
-            raise InputError(f"{type(thing).__name__}: {first.name} does not fit in {narrowed.dtype}")
+            raise InputError(f"{name} does not fit in {narrowed.dtype}")
         numbers.append(narrowed)
         leaves.append(jax.ShapeDtypeStruct(narrowed.shape, narrowed.dtype))
     return Parted(thing, Skeleton(type(thing), structure, tuple(leaves), jax.config.jax_enable_x64), numbers)  # type: ignore[attr-defined]
 
 
 @functools.lru_cache(maxsize=256)
-def _arms_of(env: Skeleton) -> int:
+def _spec_of(env: Skeleton, steps: int) -> Spec:
     found = []
     with contract.explaining_tracers(env.kind.__name__):
-        jax.eval_shape(lambda numbers: found.append(count_arms(env.filled(numbers))), env.types)
+        jax.eval_shape(lambda numbers: found.append(spec_of(env.filled(numbers), steps)), env.types)
     return found[0]
 
 
@@ -81,10 +93,15 @@ class Model:
     rows: int
     keeps_regrets: bool  # each run's, at each row, for quantiles
 
+    @property
+    def step_work(self) -> int:
+        """A rough measure of the work in one step, for sizing calls."""
+        return self.spec.arms * (1 + (self.spec.features or 0) ** 2 // 8)
+
     def __str__(self) -> str:
         return f"{self.policy.kind.__name__} on {self.env.kind.__name__}"
 
 
 def model_for(policy: Parted, env: Parted, steps: int, records: int, keeps_regrets: bool = False) -> Model:
     contract.check_pair(policy.original, env.original)
-    return Model(policy.skeleton, env.skeleton, Spec(_arms_of(env.skeleton), steps), rows_for(records), keeps_regrets)
+    return Model(policy.skeleton, env.skeleton, _spec_of(env.skeleton, steps), rows_for(records), keeps_regrets)

@@ -27,32 +27,33 @@ class Pull(NamedTuple):
     reward: Array
     regret: Array
     optimal: Array
+    context: Array | None
 
 
 class Trace(NamedTuple):
-    """A whole run: the fields of `Pull`, each with shape ``(steps,)``, and the policy's final state."""
+    """A whole run: the fields of `Pull`, each with a first axis of steps, and the policy's final state."""
 
     arm: Array
     reward: Array
     regret: Array
     optimal: Array
+    context: Array | None
     state: State
 
 
-def true_means(env: Environment, state: State, obs: Observation) -> Array:
-    return contract.checked_means(env, env.expected_rewards(state, obs))
+def _situation(env: Environment, state: State, t: Array) -> tuple[Observation, Array]:
+    """Return what the policy sees, and the true means, which it does not."""
+    obs = Observation(t, contract.checked_context(env, env.context(state, t)))
+    return obs, contract.checked_means(env, env.expected_rewards(state, obs))
 
 
-def count_arms(env: Environment) -> int:
-    def means() -> Array:
-        return true_means(env, env.init(keys.run_key(0, 0)), Observation(t=jnp.int32(1)))
-
-    return jax.eval_shape(means).shape[0]
+def spec_of(env: Environment, steps: int) -> Spec:
+    obs, means = jax.eval_shape(lambda: _situation(env, env.init(keys.run_key(0, 0)), jnp.int32(1)))
+    return Spec(means.size, steps, None if obs.context is None else obs.context.size, env.one_hot_context)
 
 
 def step(policy: Policy, env: Environment, key: Array, states: States, t: Array) -> tuple[States, Pull]:
-    obs = Observation(t=t)
-    means = true_means(env, states.env, obs)
+    obs, means = _situation(env, states.env, t)
     chosen = reporting_nan_scores(
         lambda: contract.checked_arm(policy, policy.select(step_key(key, t, Purpose.SELECT), states.policy, obs))
     )
@@ -64,7 +65,7 @@ def step(policy: Policy, env: Environment, key: Array, states: States, t: Array)
         env.advance(step_key(key, t, Purpose.ADVANCE), states.env, obs, arm),
     )
     regret = means.max() - means[arm]
-    return following, Pull(chosen, reward, regret, regret == 0)
+    return following, Pull(chosen, reward, regret, regret == 0, obs.context)
 
 
 class Run:
@@ -108,7 +109,7 @@ def rollout(policy: Policy, env: Environment, key: Array, steps: int) -> Trace:
     [0, 1, 2]
     """
     contract.check_pair(policy, env)
-    spec = Spec(arms=count_arms(env), steps=whole_number("steps", steps, 1, MAX_STEPS))
+    spec = spec_of(env, whole_number("steps", steps, 1, MAX_STEPS))
     run = Run(policy, env, keys.as_run_key(key), spec)
     states, pulls = lax.scan(run.step, run.start(), jnp.arange(1, spec.steps + 1, dtype=np.int32))
     faulty = contract.is_faulty(policy, spec, pulls.arm, pulls.reward, pulls.regret)
@@ -118,4 +119,4 @@ def rollout(policy: Policy, env: Environment, key: Array, steps: int) -> Trace:
         raise contract.fault_error(policy, env, spec, f"step {first + 1}", arm, reward)
     spoilt = lax.cummax(faulty.astype(np.int32)) > 0
     reward, regret = (jnp.where(spoilt, jnp.nan, values) for values in (pulls.reward, pulls.regret))
-    return Trace(pulls.arm, reward, regret, pulls.optimal & ~spoilt, states.policy)
+    return Trace(pulls.arm, reward, regret, pulls.optimal & ~spoilt, pulls.context, states.policy)

@@ -1,6 +1,5 @@
 """The xla engine: ``jit(vmap(scan))``, on any JAX device."""
 
-import functools
 from typing import Any
 
 import jax
@@ -8,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.engine.device import ACCELERATOR, CPU, GROUP, Capacity, DeviceEngine, Layout, group_moments
-from jaxbandit.engine.model import Model
+from jaxbandit.engine.device import ACCELERATOR, CPU, GROUP, Capacity, DeviceEngine, Layout, group_moments, of_tile
+from jaxbandit.engine.model import Model, is_bulky
 from jaxbandit.engine.recording import CURVES, Numbers, Progress, Types, play_chunk
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.fuse import Moments
@@ -29,7 +28,8 @@ class XlaEngine(DeviceEngine):
     chunk_work = 2**17
 
     def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity | None = None) -> None:
-        held = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves((types.numbers, types.progress)))
+        copied = [leaf for leaf in jax.tree.leaves(types.numbers) if not is_bulky(leaf)]
+        held = sum(leaf.size * leaf.dtype.itemsize for leaf in (*copied, *jax.tree.leaves(types.progress)))
         curves = model.rows * len(CURVES) * types.progress.totals.regret.total.dtype.itemsize
         capacity = capacity or (CPU if device.platform == "cpu" else ACCELERATOR)
         super().__init__(model, types, device, capacity, GROUP * (4 * held + 2 * curves))  # allowing for XLA's copies
@@ -37,10 +37,11 @@ class XlaEngine(DeviceEngine):
     def play(
         self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress
     ) -> tuple[Progress, Moments, Array | None]:
-        numbers = jax.tree.map(lambda leaf: leaf[layout.tiles].repeat(GROUP, axis=0), numbers)
+        def play(tile: Array, run: Array, progress: Progress) -> Any:
+            return play_chunk(self.model, of_tile(self.types.numbers, numbers, tile), seed, chunk, run, progress)
+
         runs = (layout.first_runs[:, None] + jnp.arange(GROUP)).astype(np.uint32).ravel()
-        play = jax.vmap(functools.partial(play_chunk, self.model), (0, None, None, 0, 0))
-        progress, curves, regrets = play(numbers, seed, chunk, runs, progress)
+        progress, curves, regrets = jax.vmap(play)(layout.tiles.repeat(GROUP), runs, progress)
         return progress, group_moments(curves, layout.counts), regrets
 
     def progress_shape(self, groups: int, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -133,6 +133,21 @@ class Patched(Array):
     def __getitem__(self, index: Index) -> Value:
         return self.offset.equals(ravel(index, self.shape)).select(self.value, self.base[index])
 
+    def rewrite(self, array: Stored) -> None:
+        self.program.store(array.buffer, self.offset, self.value)
+
+
+class Rewritten(Stored):
+    """A copy of `base` on which `rewrite` has made many changes.
+
+    When a loop carries it, `rewrite` is applied to `base` itself. The copy is then dropped, unless something reads it.
+    """
+
+    def __init__(self, base: Array, rewrite: Callable[[Stored], None]) -> None:
+        super().__init__(base.program, base.shape, base.copy().buffer)
+        self.base, self.rewrite = base, rewrite
+        rewrite(self)
+
 
 def indices(shape: Shape) -> Iterable[tuple[int, ...]]:
     return itertools.product(*map(range, shape))

@@ -13,6 +13,7 @@ from jaxbandit.core import draws
 from jaxbandit.core.base import Observation, Policy, Spec
 from jaxbandit.core.checks import FINITE, NON_NEGATIVE, PROBABILITY, Interval
 from jaxbandit.core.choice import argmax, argmax_probabilities
+from jaxbandit.core.schedules import Rate, check_schedules, rate, value_at
 from jaxbandit.core.settings import setting
 from jaxbandit.core.sums import Sum
 from jaxbandit.policies.tally import Tally
@@ -36,10 +37,11 @@ Estimates = SampleAverages | RecencyWeighted
 class _Greedy(Policy):
     """Estimates each arm's value, and takes the best."""
 
-    step_size: eqx.AbstractVar[float | None]
+    step_size: eqx.AbstractVar[Rate | None]
     initial_value: eqx.AbstractVar[float]
 
     def init(self, key: Array, spec: Spec) -> Estimates:
+        check_schedules(self, spec.steps)
         start = Sum.full(spec.arms, self.initial_value)
         if self.step_size is None:
             return SampleAverages(start.total, Tally.empty(spec.arms))
@@ -55,8 +57,7 @@ class _Greedy(Policy):
         if isinstance(state, SampleAverages):
             tally, _, mean = state.tally.add(arm, reward)
             return SampleAverages(state.values.at[arm].set(mean), tally)
-        assert self.step_size is not None
-        values, _ = Sum(*state).add_at(arm, self.step_size * (reward - state.values[arm]))
+        values, _ = Sum(*state).add_at(arm, value_at(self.step_size, obs.t) * (reward - state.values[arm]))
         return RecencyWeighted(*values)
 
 
@@ -86,18 +87,18 @@ class EpsilonGreedy(_Exploring):
     Sutton and Barto (2018), sections 2.2 to 2.5. The random arm may be the best one, and no first pulls are forced.
 
     Args:
-        epsilon: From 0 to 1.
-        step_size: Above 0 and at most 1, or None for sample averages (a step of 1/pulls).
+        epsilon: From 0 to 1, or an optax schedule.
+        step_size: Above 0 and at most 1, an optax schedule, or None for sample averages (a step of 1/pulls).
         initial_value: Each estimate before its arm's first pull.
     """
 
-    epsilon: float = setting(0.1, PROBABILITY)
-    step_size: float | None = setting(None, STEP_SIZE)
+    epsilon: Rate = rate(0.1, PROBABILITY)
+    step_size: Rate | None = rate(None, STEP_SIZE)
     initial_value: float = setting(0.0, FINITE)
     always_shown: ClassVar = ("epsilon",)
 
     def exploration(self, obs: Observation) -> ArrayLike:
-        return self.epsilon
+        return value_at(self.epsilon, obs.t)
 
 
 class DecayingEpsilonGreedy(_Exploring):
@@ -116,7 +117,7 @@ class DecayingEpsilonGreedy(_Exploring):
 
     epsilon: float = setting(1.0, PROBABILITY)
     decay: float = setting(0.01, NON_NEGATIVE)
-    step_size: float | None = setting(None, STEP_SIZE)
+    step_size: Rate | None = rate(None, STEP_SIZE)
     initial_value: float = setting(0.0, FINITE)
     always_shown: ClassVar = ("decay",)
 
@@ -135,5 +136,5 @@ class Optimistic(_Greedy):
     """
 
     initial_value: float = setting(5.0, FINITE)
-    step_size: float | None = setting(0.1, STEP_SIZE)
+    step_size: Rate | None = rate(0.1, STEP_SIZE)
     always_shown: ClassVar = ("initial_value",)

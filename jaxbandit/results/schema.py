@@ -93,15 +93,24 @@ class Table:
 
 def _setting_columns(entries: Sequence[Entry]) -> dict[str, list[Any]]:
     """Return each scalar setting's values. Where an entry has none, that is NaN, or "" in a column of text."""
-    columns = {}
-    for name in dict.fromkeys(name for entry in entries for name in entry.settings):
-        values = [entry.settings.get(name) for entry in entries]
-        given = [value for value in values if value is not None]
-        if given and all(isinstance(value, int | float) for value in given):
-            columns[name] = [np.nan if value is None else value for value in values]
-        elif given and all(isinstance(value, int | float | str) for value in given):
+    columns: dict[str, list[Any]] = {}
+    scalars = [_scalars(entry.settings) for entry in entries]
+    for name in dict.fromkeys(name for settings in scalars for name in settings):
+        values = [settings.get(name) for settings in scalars]
+        if any(isinstance(value, str) for value in values):
             columns[name] = ["" if value is None else str(value) for value in values]
+        else:
+            columns[name] = [np.nan if value is None else value for value in values]
     return columns
+
+
+def _scalars(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the numbers and texts among `settings`, and among those of a policy that they wrap."""
+    wrapped = [
+        _scalars(value["settings"]) for value in settings.values() if isinstance(value, dict) and "settings" in value
+    ]
+    own = {name: value for name, value in settings.items() if isinstance(value, int | float | str)}
+    return dict(collections.ChainMap(own, *wrapped))
 
 
 def unique(labels: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxbandit as jb
-from jaxbandit.core.settings import label
+from jaxbandit.core.describing import label
 from tests.helpers import Optimist
 
 

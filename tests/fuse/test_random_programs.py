@@ -18,6 +18,7 @@ STATEMENTS = {
     "reverse": lambda n, a, b: (n, a, a[::-1] + b),
     "reduce": lambda n, a, b: (n + b.argmax(), a.cumsum(), b),
     "scatter": lambda n, a, b: (n, a, b.at[a % 9].add(n)),
+    "block": lambda n, a, b: (n, a.at[1:].set(b[:-1]), b.at[:-1].add(a[1:])),
     "reset": lambda n, a, b: (jnp.int32(5), jnp.arange(a.size), b),
 }
 

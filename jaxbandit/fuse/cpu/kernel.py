@@ -1,7 +1,7 @@
 """A Source as machine code, and the arrays that it works on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -44,12 +44,22 @@ class CpuKernel:
 
 
 class Call:
-    """A kernel with arrays for up to `capacity` lanes, for one thread. Fill `shared` and `own`, and `run`."""
+    """A kernel with arrays for up to `capacity` lanes, for one thread. Fill `shared` and `own`, and `run`.
 
-    def __init__(self, kernel: CpuKernel, capacity: int) -> None:
+    Args:
+        borrowed: Arrays to read in place, by their position among the leaves of `shared`.
+    """
+
+    def __init__(self, kernel: CpuKernel, capacity: int, borrowed: Mapping[int, np.ndarray] | None = None) -> None:
         source = kernel.source
         self.kernel, self.groups = kernel, -(-capacity // kernel.lanes)
-        self.shared = jax.tree.map(lambda x: _aligned_zeros(x.shape, x.dtype), source.shared)
+        types, structure = jax.tree.flatten(source.shared)
+        borrowed = borrowed or {}
+        for n, array in borrowed.items():
+            if (array.shape, array.dtype, array.flags.c_contiguous) != (types[n].shape, types[n].dtype, True):
+                raise ValueError(f"the kernel cannot read an array of {array.dtype}{list(array.shape)} in place")
+        leaves = [borrowed[n] if n in borrowed else _aligned_zeros(x.shape, x.dtype) for n, x in enumerate(types)]
+        self.shared = jax.tree.unflatten(structure, leaves)
         self.own, self.separate = jax.tree.map(
             lambda x: _aligned_zeros((self.groups, *x.shape, kernel.lanes), x.dtype), (source.own, source.separate)
         )

@@ -2,12 +2,24 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from jaxbandit.fuse import arrays, jaxprs
-from jaxbandit.fuse.arrays import UNROLL_LIMIT, Array, Index, Patched, Position, Registers, Shape, Stored, all_of, ravel
+from jaxbandit.fuse.arrays import (
+    UNROLL_LIMIT,
+    Array,
+    Index,
+    Patched,
+    Position,
+    Registers,
+    Rewritten,
+    Shape,
+    Stored,
+    all_of,
+    ravel,
+)
 from jaxbandit.fuse.program import BOOL, Block, Buffer, Program, Table, Value
 from jaxbandit.fuse.site import Site, UnsupportedError, planes, rule
 
@@ -29,24 +41,26 @@ class _Crossing:
     def send(self, sent: Sequence[Array]) -> list[Value]:
         values = [value for n, array in enumerate(sent) if n not in self.buffers for value in array.values()]
         # Any array may still read any of the buffers, so all reading ends before any writing starts.
-        changes = [(buffer, self._changes(sent[n], buffer)) for n, buffer in self.buffers.items()]
-        for buffer, change in changes:
-            if isinstance(change, Array):
-                change.write_to(buffer)
-            else:
-                for patch in change:
-                    self.program.store(buffer, patch.offset, patch.value)
+        for write in [self._writer(sent[n], buffer) for n, buffer in self.buffers.items()]:
+            write()
         return values
 
-    def _changes(self, array: Array, buffer: Buffer) -> Array | list[Patched]:
-        patches, base = [], array
-        while isinstance(base, Patched):
-            patches.append(base)
+    def _writer(self, array: Array, buffer: Buffer) -> Callable[[], object]:
+        """Return a function that puts `array` in `buffer`, in place if it only changes what is there."""
+        changed: list[Patched | Rewritten] = []
+        base = array
+        while isinstance(base, Patched | Rewritten):
+            changed.append(base)
             base = base.base
-        if isinstance(base, Stored) and base.buffer is buffer:
-            return patches[::-1]
-        elsewhere = isinstance(array, Stored) and array.buffer not in self.buffers.values()
-        return array if elsewhere else array.copy()
+        if not (isinstance(base, Stored) and base.buffer is buffer):
+            elsewhere = isinstance(array, Stored) and array.buffer not in self.buffers.values()
+            return functools.partial((array if elsewhere else array.copy()).write_to, buffer)
+
+        def in_place(original: Stored = base) -> None:
+            for change in reversed(changed):
+                change.rewrite(original)
+
+        return in_place
 
     def receive(self, values: Sequence[Value]) -> list[Array]:
         remaining = iter(values)

@@ -14,6 +14,8 @@ from jaxbandit.fuse.arrays import (
     Patched,
     Position,
     Registers,
+    Rewritten,
+    Stored,
     all_of,
     clamped,
     for_each,
@@ -102,14 +104,16 @@ def _updated(x: Array, updates: Array, target: Callable[[Index], Target], combin
     if not x.size:
         return x
     if updates.size > UNROLL_LIMIT:
-        copy = x.copy()
+        updates = updates.copy()  # the rewriting may happen later, when what they were made from has changed
 
-        def store(index: Index) -> None:
-            place, value = change(copy, index)
-            program.store(copy.buffer, ravel(place, x.shape), value)
+        def rewrite(array: Stored) -> None:
+            def store(index: Index) -> None:
+                place, value = change(array, index)
+                program.store(array.buffer, ravel(place, x.shape), value)
 
-        for_each(program, updates.shape, store)
-        return loaded(copy)
+            for_each(program, updates.shape, store)
+
+        return loaded(Rewritten(x, rewrite))
     if x.size > UNROLL_LIMIT:
         result = x if x.cost <= 4 * UNROLL_LIMIT else x.copy()
         for index in indices(updates.shape):
@@ -150,6 +154,8 @@ def _scatter(site: Site, x: Array, corners: Array, updates: Array) -> Array:
     window_axes = dict(
         zip((n for n in range(len(x.shape)) if n not in dropped), numbers.update_window_dims, strict=True)
     )
+
+    corners = corners.copy() if corners.size > UNROLL_LIMIT else loaded(corners)  # as `_updated` does with updates
 
     def target(index: Index) -> Target:
         batch = [at for axis, at in enumerate(index) if axis not in numbers.update_window_dims]

@@ -1,0 +1,85 @@
+"""A labelled data set, played as a bandit."""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpy.typing as npt
+from jax import Array
+
+from jaxbandit.core import draws
+from jaxbandit.core.base import Environment, Observation
+from jaxbandit.core.errors import InputError
+
+#: Results record only the shape and a hash of these, so that sharing results does not share the data.
+_DATA = {"is_data": True}
+
+
+class Classification(Environment):
+    """Each step shows a row drawn at random, with replacement. The arm for its label pays 1, and the others 0.
+
+    Regret is therefore the number of mistakes.
+
+    Args:
+        features: Numbers, with shape ``(rows, features)``.
+        labels: Whole numbers or text, one for each row. The distinct ones, sorted, are the arms; `classes` lists them.
+    """
+
+    features: np.ndarray = eqx.field(metadata=_DATA)
+    arms_of_rows: np.ndarray = eqx.field(metadata=_DATA)
+    classes: tuple[Any, ...] = eqx.field(static=True)
+    always_shown: ClassVar = ("features",)
+    reward_range: ClassVar = (0.0, 1.0)
+
+    def __init__(self, features: npt.ArrayLike, labels: npt.ArrayLike) -> None:
+        self.features = _checked_features(features)
+        classes, self.arms_of_rows = _coded_labels(labels, len(self.features))
+        self.classes = tuple(classes.tolist())
+
+    def init(self, key: Array) -> Array:
+        return draws.to_index(draws.words(key), len(self.features))
+
+    def context(self, state: Array, t: Array) -> Array:
+        return jnp.asarray(self.features)[state]
+
+    def expected_rewards(self, state: Array, obs: Observation) -> Array:
+        return jax.nn.one_hot(jnp.asarray(self.arms_of_rows)[state], len(self.classes))
+
+    def reward(self, key: Array, state: Array, obs: Observation, arm: Array) -> Array:
+        return self.expected_rewards(state, obs)[arm]
+
+    def advance(self, key: Array, state: Array, obs: Observation, arm: Array) -> Array:
+        return self.init(key)
+
+
+def _checked_features(given: npt.ArrayLike) -> np.ndarray:
+    try:
+        features = np.array(given, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Classification: features must be a table of numbers ({error})") from None
+    if features.ndim != 2 or not features.size:
+        raise InputError(f"Classification: features must have shape (rows, features), not {features.shape}")
+    for row, column in np.argwhere(~(np.abs(features) <= np.finfo(np.float32).max))[:1]:
+        raise InputError(
+            f"Classification: features[{row}, {column}] is {features[row, column]}, but must be finite in float32"
+        )
+    return features
+
+
+def _coded_labels(given: npt.ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    labels = np.asarray(given, object)
+    if labels.shape != (rows,):
+        raise InputError(
+            f"Classification: features has {rows} rows, so labels must have shape ({rows},), not {labels.shape}"
+        )
+    is_text = isinstance(labels[0], str)
+    for row, label in enumerate(labels):
+        is_whole = isinstance(label, int | float | np.number | np.bool_) and float(label).is_integer()
+        if not (isinstance(label, str) if is_text else is_whole):
+            raise InputError(
+                f"Classification: labels[{row}] is {label!r}, but labels must be all whole numbers or all text"
+            )
+    classes, arms = np.unique(labels.astype(str if is_text else int), return_inverse=True)
+    return classes, arms.astype(np.int32)
