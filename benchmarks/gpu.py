@@ -24,6 +24,13 @@ OTHERS = {
     "optimistic": jb.Optimistic(),
     "Gaussian Thompson": jb.GaussianThompson(),
 }
+#: Timed on fewer runs, and with no plain JAX beside them.
+CONTEXTUAL = {
+    "PolicyGradient": (jb.PolicyGradient(), jb.envs.Linear()),
+    "LinUCB": (jb.LinUCB(), jb.envs.Linear()),
+    "LinThompson": (jb.LinThompson(), jb.envs.Linear()),
+    "PerCase(UCB)": (jb.PerCase(jb.UCB()), jb.envs.Associative([[0.1, 0.2], [0.9, 0.8]])),
+}
 HEADING = ["Work", "Policy", "fused", "xla", "plain JAX", "fused / plain JAX", "Check"]
 
 
@@ -31,8 +38,8 @@ def row(work: str, name: str, jobs: Mapping[str, Job], check: str = "") -> None:
     if time.monotonic() > DEADLINE:
         print_row([work, name, *["out of time"] * 4, check])
         return
-    fused, xla, plain = (timing.million_pulls_a_second for timing in race(jobs, rounds=1).values())
-    print_row([work, name, fused, xla, plain, f"{fused / plain:.1f}×", check])
+    fused, xla, *plain = (timing.million_pulls_a_second for timing in race(jobs, rounds=1).values())
+    print_row([work, name, fused, xla, *([plain[0], f"{fused / plain[0]:.1f}×"] if plain else ["", ""]), check])
 
 
 def jobs_for(policy: jb.Policy, full: Size, cut: Size) -> dict[str, Job]:
@@ -44,15 +51,19 @@ def jobs_for(policy: jb.Policy, full: Size, cut: Size) -> dict[str, Job]:
     }
 
 
-def checked(policy: jb.Policy, size: Size) -> float:
+def checked(policy: jb.Policy, env: jb.Environment, size: Size) -> float:
     """Return the share of runs on which both engines here agree with the CPU. Timing then reuses these kernels."""
 
     def results(engine: str, runs: int) -> xr.Dataset:
-        return jb.simulate(policy, testbed(policy, size.arms), steps=size.steps, runs=runs, engine=engine)
+        return jb.simulate(policy, env, steps=size.steps, runs=runs, engine=engine)
 
     with jax.default_device("cpu"):
         reference = results("fused", 2000)
     return min(agreement(results(engine, size.runs), reference) for engine in ("fused", "xla"))
+
+
+def verdict(share: float) -> str:
+    return f"{'OK' if share >= LEAST_AGREEMENT else 'FAILED'} {share:.1%}"
 
 
 def in_turn(jobs: Iterable[Job]) -> Job:
@@ -85,17 +96,23 @@ def main(shrink: int) -> bool:
     for name, policy in everyone.items():
         slow = isinstance(policy, jb.BetaThompson)
         wide, cut = Size(10, 10**6 // shrink, 1000), Size(10, (10**5 if slow else 10**6) // shrink, 1000)
-        shares.append(checked(policy, cut))
+        shares.append(checked(policy, testbed(policy, 10), cut))
         row(
             "wide",
             name,
             jobs_for(policy, wide, cut),
-            f"{'OK' if shares[-1] >= LEAST_AGREEMENT else 'FAILED'} {shares[-1]:.1%}",
+            verdict(shares[-1]),
         )
     parameter_study(shrink)
     for name, policy in everyone.items():
         steps = 2000 if isinstance(policy, jb.BetaThompson) else 20_000
         row("long", name, jobs_for(policy, Size(10, 1000, 10**6 // shrink), Size(10, 1000, steps // shrink or 1)))
+    for name, (policy, env) in CONTEXTUAL.items():
+        size, check = Size(10, 30_000 // shrink, 200), ""
+        if time.monotonic() < DEADLINE:
+            shares.append(checked(policy, env, size))
+            check = verdict(shares[-1])
+        row("contextual", name, {engine: simulate_job(policy, size, engine, env) for engine in ("fused", "xla")}, check)
     return min(shares) >= LEAST_AGREEMENT
 
 

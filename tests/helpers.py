@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 import jaxbandit as jb
 from jaxbandit.cli.doctor import agreement
@@ -22,6 +23,18 @@ BUILT_INS = {
     "beta": (jb.BetaThompson(0.5, 0.5), jb.envs.BernoulliTestbed(5)),
     "gaussian": (jb.GaussianThompson(prior_std=np.inf), jb.envs.GaussianTestbed(5)),
 }
+
+
+#: Those that take a context or an optimiser.
+FURTHER_BUILT_INS = {
+    "adam": (jb.PolicyGradient(0.03, optax.adam, entropy=0.01), jb.envs.GaussianTestbed(4)),
+    "linear preferences": (jb.PolicyGradient(), jb.envs.Logistic(5, 6)),
+    "linucb": (jb.LinUCB(), jb.envs.Linear(4, 6, correlation=0.5)),
+    "linthompson": (jb.LinThompson(), jb.envs.Logistic(3, 2)),
+    "per case": (jb.PerCase(jb.BetaThompson()), jb.envs.Associative(np.linspace(0, 1, 27).reshape(9, 3))),
+    "data": (jb.LinUCB(), jb.envs.Classification(np.sin(np.arange(6000)).reshape(-1, 4), np.arange(1500) % 3)),
+}
+ALL_BUILT_INS = BUILT_INS | FURTHER_BUILT_INS
 
 
 class Optimist(jb.Policy):

@@ -80,7 +80,16 @@ def test_a_terminal_shows_progress(command, monkeypatch, capsys):
 def test_list(command):
     status, printed = command("list")
     assert status == 0
-    assert all(name in printed for name in ["parameter-study", "regret", *(f"figure-2.{n}" for n in range(2, 7))])
+    assert all(
+        name in printed
+        for name in [
+            "parameter-study",
+            "regret",
+            "contextual",
+            "gradient-check",
+            *(f"figure-2.{n}" for n in range(2, 7)),
+        ]
+    )
 
 
 @pytest.mark.parametrize("name", catalogue.named())

@@ -155,7 +155,7 @@ def indices(shape: Shape) -> Iterable[tuple[int, ...]]:
 
 def for_each(program: Program, shape: Shape, visit: Callable[[Index], None], outer: Index = ()) -> None:
     """Visit every index in order, with loops over the leading axes until the rest are few enough to unroll."""
-    if math.prod(shape) <= UNROLL_LIMIT // (4 if outer else 1):
+    if math.prod(shape) <= UNROLL_LIMIT // (2 if outer else 1):
         for index in indices(shape):
             visit([*outer, *index])
     else:

@@ -100,7 +100,8 @@ class Probe:
         )
 
     def measure(self, problems: Problem) -> list[Measured]:
-        found = jax.jit(jax.vmap(self._measure))(problems)
+        quickly: Any = {"xla_backend_optimization_level": 0}  # compiling is nearly all the time here
+        found = jax.jit(jax.vmap(self._measure), compiler_options=quickly)(problems)
         return [Measured(*parts) for parts in zip(*(np.asarray(part, float) for part in found), strict=True)]
 
     def sampler(self, problem: Problem, count: int) -> Any:

@@ -108,6 +108,7 @@ def _variances(ax: Axes, findings: Sequence[Findings]) -> None:
         bars = ax.bar(lefts, sampled, width, align="edge", color=style.COLOURS[number], alpha=0.8)
         ax.bar_label(bars, fmt="%.3g", fontsize="small", padding=2)
         ax.hlines(exact, lefts, lefts + width, **_THEORY)
+    ax.margins(y=0.1)
     ax.set_xticks(range(3), ["None", "Average reward", "Best"])
     _finish(ax, "A baseline cuts the variance (dashed: exact)", "Baseline", "Variance of one sample", False, False)
 

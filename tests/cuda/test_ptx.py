@@ -16,7 +16,7 @@ from jaxbandit.fuse import CudaKernel
 from jaxbandit.fuse.cuda import kernel as kernel_module
 from tests.fuse import cases
 from tests.fuse.lanes import source_for
-from tests.helpers import BUILT_INS, choosing
+from tests.helpers import BUILT_INS, FURTHER_BUILT_INS, choosing
 
 needs_ptxas = pytest.mark.skipif(sys.platform != "linux", reason="the test extra brings ptxas only on Linux")
 
@@ -45,6 +45,13 @@ def test_each_policy_is_one_entry_with_its_state_in_registers(name, tmp_path):
         assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in assembled(
             ptx, architecture, tmp_path
         )
+
+
+@needs_ptxas
+@pytest.mark.parametrize("name", FURTHER_BUILT_INS)
+def test_policies_with_contexts_and_optimizers_assemble(name, tmp_path):
+    ptx = jb.kernel_text(*FURTHER_BUILT_INS[name], target="cuda")
+    assert assembled(ptx, "sm_75", tmp_path).count("Compiling entry function") == 1
 
 
 @needs_ptxas

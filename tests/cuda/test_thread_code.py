@@ -18,7 +18,7 @@ from tests.engine.test_user_code import Windowed
 from tests.fuse import cases
 from tests.fuse.lanes import COUNT, assert_matches_xla, source_for
 from tests.fuse.test_against_xla import quarters, wild_indices
-from tests.helpers import BUILT_INS, assert_same_runs_but_for_rounding, choosing
+from tests.helpers import ALL_BUILT_INS, assert_same_runs_but_for_rounding, choosing
 
 # Small enough for a CPU, with every level of pooling.
 SMALL = device.Capacity(widths=(6, 70), levels=2, tiles=5, threads=2)
@@ -51,7 +51,7 @@ def on_the_cpu(*pair, **options):
 
 
 @pytest.mark.parametrize(
-    "pair", [*BUILT_INS.values(), (Windowed(), jb.envs.GaussianTestbed(30))], ids=[*BUILT_INS, "own"]
+    "pair", [*ALL_BUILT_INS.values(), (Windowed(), jb.envs.GaussianTestbed(30))], ids=[*ALL_BUILT_INS, "own"]
 )
 def test_threads_play_the_runs_that_lanes_do(pair, on_threads):
     options = {"steps": 100, "runs": 163, "record": 20}  # one whole block, then a warp, then part of one

@@ -8,7 +8,7 @@ import xarray as xr
 import jaxbandit as jb
 from jaxbandit.engine import cpu, cuda, xla
 from jaxbandit.fuse.arrays import UNROLL_LIMIT
-from tests.helpers import BUILT_INS, Always, Optimist, assert_same_runs_but_for_rounding
+from tests.helpers import ALL_BUILT_INS, BUILT_INS, Always, Optimist, assert_same_runs_but_for_rounding
 
 POLICY, ENV = BUILT_INS["epsilon"]
 TOTALS = ["final_regret", "total_reward", "optimal_pulls"]
@@ -18,9 +18,9 @@ def simulate(policies=POLICY, envs=ENV, **options):
     return jb.simulate(policies, envs, **{"steps": 300, "runs": 100, **options})
 
 
-@pytest.mark.parametrize("name", BUILT_INS)
+@pytest.mark.parametrize("name", ALL_BUILT_INS)
 def test_the_engines_play_the_same_runs(name):
-    native, reference = (simulate(*BUILT_INS[name], engine=engine, runs=301) for engine in ("fused", "xla"))
+    native, reference = (simulate(*ALL_BUILT_INS[name], engine=engine, runs=301) for engine in ("fused", "xla"))
     assert (native.attrs["engine"], reference.attrs["engine"]) == ("fused", "xla")
     assert_same_runs_but_for_rounding(native, reference)
     early = {"step": slice(0, 20)}
