@@ -122,6 +122,7 @@ if __name__ == "__main__":
         "--rehearse", action="store_true", help="do a thousandth of the work, on whatever device there is"
     )
     rehearse = parser.parse_args().rehearse
+    jax.config.update("jax_platforms", "")  # the checks need the CPU too
     if jax.default_backend() != "gpu" and not rehearse:
         sys.exit("JAX has no GPU here; 'jaxbandit doctor' says why")
     sys.exit(0 if main(1000 if rehearse else 1) else "The engines disagree")

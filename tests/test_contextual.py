@@ -167,13 +167,20 @@ def test_results_do_not_hold_the_data():
     assert json.loads(results.attrs["specification"])["envs"][0]["settings"]["features"]["shape"] == [2, 1]
 
 
-def test_rows_of_means_are_one_value_to_a_sweep():
+def test_a_table_is_one_value_to_a_sweep():
+    (env,) = jb.sweep(jb.envs.Classification, features=pd.DataFrame([[1, 2], [3, 4]]), labels=[5, 0])
+    assert (env.features.tolist(), env.classes) == ([[1, 2], [3, 4]], (0, 5))
     assert len(jb.sweep(jb.envs.Associative, means=[[0, 1], [1, 0]])) == 1
     assert len(jb.sweep(jb.envs.Associative, means=[[[0, 1]], [[1, 0], [0, 1]]])) == 2
 
 
 def run(policy, env):
     return lambda: jb.simulate(policy, env, steps=2, runs=2)
+
+
+class Shrinking(Optimist):
+    def update(self, key, state, obs, arm, reward):
+        return state[0], state[1][arm] + reward
 
 
 class Picture(jb.envs.Linear):
@@ -186,12 +193,13 @@ class Picture(jb.envs.Linear):
     [
         (lambda: jb.LinUCB(ridge=0), "LinUCB: ridge must be finite and above 0"),
         (lambda: jb.LinThompson(ridge=0), "LinThompson: ridge must be"),
-        (run(jb.LinUCB(), jb.envs.GaussianTestbed()), "LinUCB needs a context, but this environment gives none"),
+        (run(jb.LinUCB(), jb.envs.GaussianTestbed()), "LinUCB needs a context, but its environment .* gives none"),
         (run(jb.LinThompson(), jb.envs.GaussianTestbed()), "LinThompson needs a context"),
         (run(jb.PerCase(jb.UCB()), jb.envs.GaussianTestbed()), "PerCase needs a context"),
         (run(jb.PerCase(jb.UCB()), jb.envs.Linear()), "PerCase needs discrete cases"),
         (run(jb.PerCase(jb.BetaThompson()), jb.envs.Linear()), "needs rewards from 0 to 1"),
         (run(jb.UCB(), Picture()), r"Picture.context must return a vector or None, not float32\[10, 8\]"),
+        (run(jb.PerCase(Shrinking()), TWO_CASES), r"Shrinking.update changed state\[1\] from float32\[2\]"),
         (lambda: jb.PerCase(jb.UCB), "policy must be a policy"),
         (
             lambda: jb.LinUCB().scores(fitted(jb.LinUCB(), np.ones((1, 2)), [1]), seeing(1)),

@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 import pandas as pd
 import pytest
 
@@ -26,13 +27,15 @@ class Own(jb.Policy):
         return State(jnp.zeros(spec.arms), 0.0)
 
     def select(self, key, state, obs):
-        return jax.random.categorical(key, state.preferences * (1.3 if self.mistake == "select" else 1))
+        return jax.random.categorical(key, state.preferences * (1.05 if self.mistake == "select" else 1))
 
     def update(self, key, state, obs, arm, reward):
         level = 0.9 * state.level + 0.1 * reward
         chosen = jax.nn.one_hot(arm, state.preferences.size)
         direction = (chosen - jax.nn.softmax(state.preferences)) * (chosen if self.mistake == "one arm" else 1)
         advantage = reward - (level if self.mistake == "baseline" else state.level)
+        advantage *= jax.random.bernoulli(key, 0.9) if self.mistake == "dropout" else 1
+        advantage *= jnp.where(obs.t > 100, -1, 1) if self.mistake == "late" else 1
         return State(state.preferences + self.step_size * advantage * direction, level)
 
 
@@ -46,14 +49,14 @@ def failures(policy, **options):
 EXACT = {f"{check}, float{bits}" for check in ("each sample", "expectation") for bits in (32, 64)}
 
 
-@pytest.mark.parametrize("mistake", ["one arm", "baseline"])
+@pytest.mark.parametrize("mistake", ["one arm", "baseline", "dropout", "late"])
 def test_a_wrong_update_fails(mistake):
     assert failures(Own(mistake=mistake)) >= EXACT
 
 
 def test_a_select_that_is_not_the_softmax_fails_by_simulation():
     found = failures(Own(mistake="select"))
-    assert "error falls as 1/√n, in standard errors" in found
+    assert "select follows π, in standard errors" in found
     assert not found & EXACT
 
 
@@ -61,7 +64,7 @@ def test_a_select_that_is_not_the_softmax_fails_by_simulation():
     ("policy", "options"),
     [
         (Own(), {}),
-        (jb.GradientBandit(lambda count: 1 / (1 + count), "none"), {}),
+        (jb.GradientBandit(optax.warmup_cosine_decay_schedule(0, 0.1, 10, 500), "none"), {}),
         (jb.PolicyGradient(0.5, baseline="inclusive", entropy=0.3, network=small_network), {"features": 2}),
     ],
     ids=["own", "schedule", "network"],
@@ -88,7 +91,7 @@ def test_the_command(monkeypatch, tmp_path, capsys):
     assert "All checks passed" in capsys.readouterr().out
     assert (tmp_path / "gradient-check.png").stat().st_size > 10_000
     table = pd.read_csv(tmp_path / "gradient-check.csv").set_index(["policy", "check"])
-    assert table["passed"].tolist() == [True] * 18
+    assert table["passed"].tolist() == [True] * 20
     assert table.xs("expectation, float64", level="check")["limit"].tolist() == [1e-12] * 2
 
 

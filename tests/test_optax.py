@@ -14,6 +14,7 @@ from scipy import special
 
 import jaxbandit as jb
 from jaxbandit.cli.experiment import build
+from jaxbandit.core.describing import settings_of
 from tests.helpers import KEY, after, assert_same_runs_but_for_rounding
 
 TESTBED = jb.envs.GaussianTestbed(mean=2)
@@ -112,6 +113,9 @@ def run(policy, env=jb.envs.Linear(3, 4)):  # noqa: B008
         ),
         (run(jb.PolicyGradient(network=eqx.nn.Linear(5, 3, key=KEY))), "a context of 4 features .* it fails"),
         (run(jb.EpsilonGreedy(lambda count: 1 - count / 50)), "schedule for epsilon gives -0.02 at step 52"),
+        (run(jb.PolicyGradient(optax.adam)), "schedule for step_size, adam, must be a JAX function"),
+        (run(jb.PolicyGradient(optimizer=lambda: optax.adam(0.1))), "must make an optax optimiser"),
+        (run(jb.PolicyGradient(network=eqx.nn.MLP)), r"a function \(key, spec\) that makes one"),
         (run(jb.GradientBandit(lambda count: 1 / count)), "schedule for step_size gives inf at step 1"),
         (run(jb.Optimistic(step_size=lambda count: jnp.ones(2))), "one number at each step"),
     ],
@@ -119,3 +123,40 @@ def run(policy, env=jb.envs.Linear(3, 4)):  # noqa: B008
 def test_bad_input_is_named(attempt, message):
     with pytest.raises(jb.InputError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("length", [10, 500, 1000])
+def test_a_schedule_may_round_to_just_below_zero(length):
+    policy = jb.EpsilonGreedy(optax.linear_schedule(1.0, 0.0, length))
+    assert jax.jit(policy.exploration)(jb.Observation(length + 1)) >= 0
+    assert jb.rollout(policy, TESTBED, KEY, 1100).arm.size == 1100
+
+
+def test_the_parts_of_a_schedule_are_recorded():
+    policy = jb.GradientBandit(optax.warmup_cosine_decay_schedule(0, 0.875, 10, 1000))
+    assert "0.875" in json.dumps(settings_of(policy))
+
+
+class Tempered(eqx.Module):
+    weights: jax.Array
+    order: jax.Array
+    temperature: float = 1.0
+    used: int = 2
+
+    def __call__(self, context):
+        return self.weights @ context[self.order][: self.used] / self.temperature
+
+
+def test_only_a_networks_float_arrays_are_trained(engine):
+    policy, env = jb.PolicyGradient(0.2, network=Tempered(jnp.zeros((3, 2)), jnp.array([1, 0]))), jb.envs.Linear(3, 2)
+    trace = jax.jit(jb.rollout, static_argnums=3)(policy, env, KEY, 100)
+    assert [leaf.shape for leaf in jax.tree.leaves(trace.state.preferences)] == [(3, 2)]
+    assert_allclose(
+        jb.simulate(policy, env, steps=100, runs=1, engine=engine)["final_regret"], trace.regret.sum(), rtol=1e-5
+    )
+
+
+def test_an_optimizer_that_wants_the_loss_is_given_it():
+    assert after(jb.PolicyGradient(0.1, optax.polyak_sgd, "none"), 2, [(0, 1)]).preferences.tolist() == pytest.approx(
+        [0.05, -0.05]
+    )

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 import xarray as xr
+from jax.extend import backend
 
 import jaxbandit as jb
 from jaxbandit.engine.selection import automatic_choice, can_fuse
@@ -20,8 +21,25 @@ _STEPS = 1000
 _FIRST_DRIVER_FOR_CUDA_13 = 580
 
 
+def _curves_add_up(results: xr.Dataset) -> bool:
+    spans, final = np.diff(results["step"], prepend=0), results["final_regret"]
+    pairs = [
+        (results["regret"].isel(step=-1), final.mean("run")),
+        (results["regret_sem"].isel(step=-1), final.std("run", ddof=1) / np.sqrt(final.sizes["run"])),
+        (results["reward"].values @ spans, results["total_reward"].mean("run")),
+        (results["optimal"].values @ spans, results["optimal_pulls"].mean("run")),
+        (results["pulls"].sum("arm"), spans.sum()),
+    ]
+    return all(np.allclose(*pair, rtol=1e-4, atol=1e-4) for pair in pairs)
+
+
 def agreement(first: xr.Dataset, second: xr.Dataset) -> float:
-    """Return the share of the runs they both have that ended alike, but for rounding."""
+    """Return the share of the runs they both have that ended alike, but for rounding.
+
+    It is 0 if the curves of either, which take another path out of a kernel, do not add up to its runs' totals.
+    """
+    if not (_curves_add_up(first) and _curves_add_up(second)):
+        return 0
     first, second = xr.align(first, second)
     alike = [np.isclose(first[name], second[name], rtol=1e-5, atol=1e-3) for name in ("final_regret", "total_reward")]
     return float(np.mean(alike[0] & alike[1]))
@@ -30,7 +48,12 @@ def agreement(first: xr.Dataset, second: xr.Dataset) -> float:
 def examine() -> bool:
     """Print the report, and return whether all is well."""
     print(", ".join(f"{name} {version}" for name, version in VERSIONS.items()))
-    devices = list(dict.fromkeys([*jax.local_devices(), *jax.local_devices(backend="cpu")]))
+    try:
+        devices = [device for name in backend.backends() for device in jax.local_devices(backend=name)]
+    except (RuntimeError, AssertionError) as error:  # JAX gives the second when JAX_PLATFORMS names nothing it has
+        print(f"\nFAILED: JAX cannot start, with JAX_PLATFORMS={os.environ.get('JAX_PLATFORMS', '')!r}. {error}")
+        print(_gpu_advice())
+        return False
     healthy = [_examine_device(device) for device in devices]
     if not any(device.platform == "gpu" for device in devices):
         print(f"\n{_gpu_advice()}")

@@ -26,9 +26,7 @@ class Spec:
     def features_for(self, policy: str) -> int:
         """Return `features`, or else say that `policy` needs a context."""
         if self.features is None:
-            raise InputError(
-                f"{policy} needs a context, but this environment gives none; try envs.Linear or envs.Associative"
-            )
+            raise InputError(f"{policy} needs a context, but its environment (or a PerCase around it) gives none")
         return self.features
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from jaxbandit.core.checks import is_number
 from jaxbandit.core.schedules import Schedule
-from jaxbandit.core.settings import Configured, as_floats, function_name
+from jaxbandit.core.settings import Configured, Packed, as_floats, function_name
 
 #: A longer array is recorded by its shape and a hash.
 _LONGEST_RECORDED = 10_000
@@ -30,11 +31,25 @@ def _fingerprint(value: Any) -> dict[str, Any]:
     return {"shape": list(array.shape), "dtype": str(array.dtype), "sha256": hashlib.sha256(array.data).hexdigest()}
 
 
+def _schedule(function: Any, depth: int = 4) -> dict[str, Any]:
+    """Name a schedule, with the numbers and the further schedules that it holds."""
+
+    def part(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [*map(part, value)]
+        return _schedule(value, depth - 1) if callable(value) else _plain(value)
+
+    held = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) and depth else {}
+    return {"schedule": function_name(function), **{name: part(value) for name, value in held.items()}}
+
+
 def _plain(value: Any) -> Any:
     if value is None or isinstance(value, str | bool | int):
         return value
     if isinstance(value, Schedule):
-        return value.described()
+        return _schedule(value.function)
+    if isinstance(value, Packed):
+        return _plain(value.unpacked())
     if isinstance(value, eqx.Module):
         return {
             "class": type(value).__name__,
@@ -63,6 +78,7 @@ def label(thing: Configured) -> str:
 
 
 def brief(value: Any) -> str:
+    value = value.unpacked() if isinstance(value, Packed) else value
     if isinstance(value, eqx.Module):
         return (
             label(value)

@@ -64,6 +64,20 @@ class Configured(eqx.Module):
                 check(f"{type(self).__name__}: {field.name}", value)
 
 
+class Packed(eqx.Module):
+    """Any pytree or function, with nothing but its arrays as leaves. Its Python numbers stay part of the code."""
+
+    arrays: Any
+    rest: Any = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, thing: Any) -> "Packed":
+        return thing if isinstance(thing, Packed) else cls(*eqx.partition(thing, eqx.is_array))
+
+    def unpacked(self) -> Any:
+        return eqx.combine(self.arrays, self.rest)
+
+
 C = TypeVar("C", bound=Configured)
 
 
@@ -102,8 +116,11 @@ def _choices(cls: type, field: dataclasses.Field[Any], value: Any) -> list[Any]:
     items = list(value)
     if not items:
         raise InputError(f"{cls.__name__}: {field.name} is an empty list")
+    depth = getattr(value, "ndim", None) or _depth(items)
     takes_a_list = any(word in str(field.type).lower() for word in ("array", "sequence", "tuple", "list"))
-    return [items] if _depth(items) <= (field.metadata.get("rank") or takes_a_list) else items
+    return (
+        [value if hasattr(value, "ndim") else items] if depth <= (field.metadata.get("rank") or takes_a_list) else items
+    )
 
 
 def _depth(value: Any) -> int:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.core.base import Environment, Policy, Spec, State
+from jaxbandit.core.base import Environment, Policy, Spec
 from jaxbandit.core.choice import NAN_ARM
 from jaxbandit.core.describing import label
 from jaxbandit.core.errors import InputError, SimulationError
@@ -60,30 +60,6 @@ def checked_means(env: Environment, means: Any) -> Array:
 
 def checked_context(env: Environment, context: Any) -> Array | None:
     return None if context is None else _array(env, "context", context, "biuf", 1, "a vector or None").astype(float)
-
-
-def settled_state(owner: Any, method: str, first: State, second: State) -> State:
-    """Return the first state in the types of the second, so that ``init`` may write 0 for what becomes a float."""
-    name = type(owner).__name__
-    structures: Any = jax.tree.structure(first), jax.tree.structure(second)
-    if structures[0] != structures[1]:
-        raise InputError(
-            f"{name}.{method} must return a state with the structure that init gave, "
-            f"{structures[0]}, not {structures[1]}"
-        )
-
-    def settle(path: Any, before: Any, after: jax.ShapeDtypeStruct) -> Array:
-        before = jnp.asarray(before)
-        if before.shape != after.shape or (
-            before.dtype != after.dtype and jnp.result_type(before, after) != after.dtype
-        ):
-            raise InputError(
-                f"{name}.{method} changed state{jax.tree_util.keystr(path)} from {before.dtype}{list(before.shape)} "
-                f"to {after.dtype}{list(after.shape)}; shapes and types must stay as init made them"
-            )
-        return before if jax.dtypes.issubdtype(before.dtype, jax.dtypes.prng_key) else before.astype(after.dtype)
-
-    return jax.tree.map_with_path(settle, first, second)
 
 
 def is_faulty(policy: Policy, spec: Spec, arm: Array, reward: Array, regret: Array) -> Array:

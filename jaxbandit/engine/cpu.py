@@ -37,10 +37,10 @@ class CpuEngine:
     chunk_work = 2**21
 
     def __init__(self, model: Model, types: Types) -> None:
-        self.kernel, self.step_work = cpu_kernel(model, types), model.step_work
+        self.kernel, self.step_work = cpu_kernel(model, types), types.step_work
         self.device, lanes = f"cpu ({self.kernel.target.name})", self.kernel.lanes
         run_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(types.progress))
-        groups = min(2048, _TILE_WORK // (model.spec.steps * model.step_work), _TILE_BYTES // (8 * run_bytes)) // lanes
+        groups = min(2048, _TILE_WORK // (model.spec.steps * types.step_work), _TILE_BYTES // (8 * run_bytes)) // lanes
         self.tile_runs = (groups * lanes, 8 * groups * lanes) if groups else (lanes, lanes)
 
     def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:

@@ -138,7 +138,7 @@ class DeviceEngine(abc.ABC):
     def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
         groups = self._width(min(settings, self.capacity.tiles) * -(-runs // GROUP))
         compiled, tile_runs = self._compiled(groups), GROUP * self.tile_groups
-        chunk_steps = max(1, min(self.chunk_work, 2**29 // groups) // self.model.step_work)
+        chunk_steps = max(1, min(self.chunk_work, 2**29 // groups) // self.types.step_work)
         bulky = jax.tree.map(lambda x: jax.device_put(x, self.jax_device) if is_bulky(x) else False, numbers)
         tiles, worker = min(groups, self.capacity.tiles), functools.partial(self._worker, compiled, groups, bulky)
         return Plan((tile_runs, tile_runs), tiles, GROUP * groups, GROUP, chunk_steps, self.capacity.threads, worker)
@@ -147,6 +147,7 @@ class DeviceEngine(abc.ABC):
         """Return the groups in a call: enough for the study, if a quarter of the free memory holds them."""
         memory = self.jax_device.memory_stats() or {}
         free = memory.get("bytes_limit", 4 * _TILE_BYTES) - memory.get("bytes_in_use", 0)
+        wanted = min(wanted, self.tile_groups) if self.model.keeps_regrets else wanted  # the host must hold those
         fitting = [width for width in self.capacity.widths if width * self.group_bytes <= free / 4]
         width = next((width for width in fitting if width >= wanted), max(fitting, default=0))
         return width if width >= min(wanted, self.tile_groups) else self.tile_groups

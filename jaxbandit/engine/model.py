@@ -93,11 +93,6 @@ class Model:
     rows: int
     keeps_regrets: bool  # each run's, at each row, for quantiles
 
-    @property
-    def step_work(self) -> int:
-        """A rough measure of the work in one step, for sizing calls."""
-        return self.spec.arms * (1 + (self.spec.features or 0) ** 2 // 8)
-
     def __str__(self) -> str:
         return f"{self.policy.kind.__name__} on {self.env.kind.__name__}"
 

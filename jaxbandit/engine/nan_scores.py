@@ -2,11 +2,13 @@
 
 JAX answers a NaN with some arm or other. So here `select` is traced again with a flag beside each value. The flag is
 raised where a whole array that holds a NaN is reduced by ``max``, ``min``, ``argmax`` or ``argmin``, as every way of
-choosing does, and it follows all that is computed from there. It does not follow the side of a ``where`` or ``cond``
-that is not taken, so scores may be NaN while they go unused. Reductions inside the policy's own loops are not seen.
+choosing does, and it follows all that is computed from there. It does not follow the side of a ``where``, ``cond``,
+``&`` or ``|`` that does not matter, so scores may be NaN while they go unused. Reductions inside the policy's own loops
+are not seen.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,11 +19,16 @@ from jax.extend.core import JaxprEqn, Literal
 
 from jaxbandit.core.choice import NAN_ARM
 from jaxbandit.fuse import jaxprs
+from jaxbandit.fuse.rules import elementwise
+
+#: Primitives that only move the elements of their leading operands: how many of those.
+_MOVES = dict.fromkeys(("broadcast_in_dim", "reshape", "squeeze", "slice", "dynamic_slice", "transpose", "rev"), 1)
+_MOVES |= dict.fromkeys(("concatenate", "stack"), sys.maxsize)
 
 
 class _Flagged(NamedTuple):
     value: Any
-    flag: Array | None = None  # None if it could never be raised
+    flag: Array | None = None  # for each element, or one for all; None if it could never be raised
 
 
 def reporting_nan_scores(select: Callable[[], Array]) -> Array:
@@ -64,29 +71,53 @@ def _either(*flags: Array | None) -> Array | None:
     return functools.reduce(jnp.logical_or, distinct) if distinct else None
 
 
-def _definite(flag: Array | None) -> Array:
-    return jnp.zeros((), bool) if flag is None else flag
+def _full(flag: Array | None, value: Any) -> Array:
+    return jnp.broadcast_to(False if flag is None else flag, jnp.shape(value))
+
+
+def _anywhere(operands: Sequence[_Flagged]) -> Array | None:
+    return _either(*(flag.any() if flag.shape else flag for _, flag in operands if flag is not None))
 
 
 def _equation(eqn: JaxprEqn, operands: list[_Flagged]) -> list[_Flagged]:
-    name, flag = eqn.primitive.name, _either(*(operand.flag for operand in operands))
-    if name in jaxprs.CALLS and (flag is not None or _can_raise(eqn)):
+    name, values = eqn.primitive.name, [operand.value for operand in operands]
+    if all(operand.flag is None for operand in operands) and not _can_raise(eqn):
+        return [*map(_Flagged, jaxprs.replay(eqn, values))]
+    if name in jaxprs.CALLS:
         return _evaluate(_nested(eqn)[0], operands)
-    if name == "cond" and "branches_platforms" not in eqn.params and (flag is not None or _can_raise(eqn)):
+    if name == "cond" and "branches_platforms" not in eqn.params:
         return _branch(eqn, *operands)
-    values = [operand.value for operand in operands]
+    results = jaxprs.replay(eqn, values)
+    flag = _flag_after(eqn, operands, results[0])
+    return [_Flagged(value, flag) for value in results]
+
+
+def _flag_after(eqn: JaxprEqn, operands: list[_Flagged], result: Any) -> Array | None:
+    name, (first, *others) = eqn.primitive.name, operands
     if _ranks_scores(eqn):
-        flag = _either(flag, jnp.isnan(values[0]).any())
-    elif name == "select_n" and flag is not None and not jnp.shape(values[0]):
-        flag = _either(operands[0].flag, lax.select_n(values[0], *(_definite(case.flag) for case in operands[1:])))
-    elif name == "is_finite" or (name == "ne" and eqn.invars[0] is eqn.invars[1]):
-        flag = None  # the policy is looking for the NaN itself
-    return [_Flagged(value, flag) for value in jaxprs.replay(eqn, values)]
+        return _either(_anywhere(operands), jnp.isnan(first.value).any())
+    if name == "is_finite" or (name == "ne" and eqn.invars[0] is eqn.invars[1]):
+        return None  # the policy is looking for the NaN itself
+    if name == "select_n":
+        return _either(first.flag, lax.select_n(first.value, *(_full(flag, result) for _, flag in others)))
+    if name in _MOVES and (len(operands) > 1 or (first.flag is not None and first.flag.shape)):
+        moved, indices = operands[: _MOVES[name]], operands[_MOVES[name] :]
+        (flag,) = jaxprs.replay(
+            eqn, [*(_full(flag, value) for value, flag in moved), *(index.value for index in indices)]
+        )
+        return _either(flag, _anywhere(indices))
+    if name not in elementwise.NAMES:
+        return _anywhere(operands)
+    raised = _either(*(flag for _, flag in operands))
+    if name in ("and", "or") and result.dtype == bool:
+        settled = [(value == (name == "or")) & ~_full(flag, value) for value, flag in operands]
+        return _full(raised, result) & ~settled[0] & ~settled[1]
+    return raised
 
 
 def _branch(eqn: JaxprEqn, which: _Flagged, *operands: _Flagged) -> list[_Flagged]:
     def take(branch: Any) -> list[_Flagged]:
-        return [_Flagged(value, _definite(flag)) for value, flag in _evaluate(branch, operands)]
+        return [_Flagged(value, _full(flag, value)) for value, flag in _evaluate(branch, operands)]
 
     results = lax.switch(which.value, [functools.partial(take, branch) for branch in _nested(eqn)])
     return [_Flagged(value, _either(which.flag, flag)) for value, flag in results]

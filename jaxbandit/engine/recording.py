@@ -85,6 +85,11 @@ class Types(NamedTuple):
     run: Any
     progress: Progress
 
+    @property
+    def step_work(self) -> int:
+        """A rough measure of the work in one step, for sizing calls. For a plain policy it is about the arms."""
+        return max(1, sum(leaf.size for leaf in jax.tree.leaves(self.progress)) // 7)
+
 
 def types_of(model: Model) -> Types:
     """Trace the start of a run and one step, which also shows up any breach of the contract."""

@@ -11,6 +11,7 @@ from jaxbandit.core import keys
 from jaxbandit.core.base import Environment, Observation, Policy, Spec, State
 from jaxbandit.core.checks import MAX_STEPS, whole_number
 from jaxbandit.core.keys import Purpose, step_key
+from jaxbandit.core.states import settled_state
 from jaxbandit.engine import contract
 from jaxbandit.engine.nan_scores import reporting_nan_scores
 
@@ -84,8 +85,8 @@ class Run:
         while True:  # types only widen, so this ends
             second, _ = self.step.eval_shape(first, np.int32(1))
             settled = States(
-                contract.settled_state(self.policy, "update", first.policy, second.policy),
-                contract.settled_state(self.env, "advance", first.env, second.env),
+                settled_state(self.policy, "update", first.policy, second.policy),
+                settled_state(self.env, "advance", first.env, second.env),
             )
             if jax.tree.map(jax.typeof, settled) == jax.tree.map(jax.typeof, first):
                 return settled

@@ -27,15 +27,15 @@ class Classification(Environment):
         labels: Whole numbers or text, one for each row. The distinct ones, sorted, are the arms; `classes` lists them.
     """
 
-    features: np.ndarray = eqx.field(metadata=_DATA)
-    arms_of_rows: np.ndarray = eqx.field(metadata=_DATA)
-    classes: tuple[Any, ...] = eqx.field(static=True)
+    features: np.ndarray = eqx.field(metadata={**_DATA, "rank": 2})
+    labels: np.ndarray = eqx.field(metadata=_DATA)  # as arms
+    classes: tuple[Any, ...] = eqx.field(static=True, init=False)
     always_shown: ClassVar = ("features",)
     reward_range: ClassVar = (0.0, 1.0)
 
     def __init__(self, features: npt.ArrayLike, labels: npt.ArrayLike) -> None:
         self.features = _checked_features(features)
-        classes, self.arms_of_rows = _coded_labels(labels, len(self.features))
+        classes, self.labels = _coded_labels(labels, len(self.features))
         self.classes = tuple(classes.tolist())
 
     def init(self, key: Array) -> Array:
@@ -45,7 +45,7 @@ class Classification(Environment):
         return jnp.asarray(self.features)[state]
 
     def expected_rewards(self, state: Array, obs: Observation) -> Array:
-        return jax.nn.one_hot(jnp.asarray(self.arms_of_rows)[state], len(self.classes))
+        return jax.nn.one_hot(jnp.asarray(self.labels)[state], len(self.classes))
 
     def reward(self, key: Array, state: Array, obs: Observation, arm: Array) -> Array:
         return self.expected_rewards(state, obs)[arm]
@@ -76,7 +76,9 @@ def _coded_labels(given: npt.ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarr
         )
     is_text = isinstance(labels[0], str)
     for row, label in enumerate(labels):
-        is_whole = isinstance(label, int | float | np.number | np.bool_) and float(label).is_integer()
+        is_whole = (
+            isinstance(label, int | float | np.number | np.bool_) and abs(float(label)) < 2**63 and label == int(label)
+        )
         if not (isinstance(label, str) if is_text else is_whole):
             raise InputError(
                 f"Classification: labels[{row}] is {label!r}, but labels must be all whole numbers or all text"

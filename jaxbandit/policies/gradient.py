@@ -16,7 +16,7 @@ from jaxbandit.core.checks import NON_NEGATIVE, one_of
 from jaxbandit.core.choice import Softmax
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.schedules import Rate, check_schedules, rate, value_at
-from jaxbandit.core.settings import setting
+from jaxbandit.core.settings import Packed, setting
 from jaxbandit.core.sums import Sum
 
 _BASELINE = partial(one_of, options=("past", "inclusive", "none"))
@@ -78,18 +78,12 @@ class GradientBandit(Policy):
         return GradientState(*Sum(state.preferences, state.carry).add(change), earnings=earnings)
 
 
-class _Architecture(eqx.Module):
-    """A network less its weights, in a form that a loop can carry."""
-
-    rest: Any = eqx.field(static=True)
-
-
 class PolicyGradientState(NamedTuple):
     preferences: Any  # (arms,) with no context, (arms, features) with one, or a network's weights
     carry: Any
     earnings: Earnings
     optimizer: optax.OptState
-    architecture: _Architecture | None
+    architecture: Packed | None  # a network, less its weights
 
 
 def _optimizer_factory(name: str, value: Any) -> None:
@@ -97,8 +91,12 @@ def _optimizer_factory(name: str, value: Any) -> None:
         raise InputError(f"{name} must be a function of the step size, such as optax.adam, and not optax.adam(0.1)")
 
 
-def _network(name: str, value: Any) -> None:
-    if not callable(value):
+def _packed(network: Any) -> Packed | None:
+    return None if network is None else Packed.of(network)
+
+
+def _network(name: str, packed: Packed) -> None:
+    if not callable(value := packed.unpacked()):
         raise InputError(f"{name} must be an equinox module, or a function (key, spec) that makes one; not {value!r}")
 
 
@@ -126,7 +124,7 @@ class PolicyGradient(Policy):
     optimizer: Callable[[Any], optax.GradientTransformation] = setting(optax.sgd, _optimizer_factory, static=True)
     baseline: str = setting("past", _BASELINE, static=True)
     entropy: float = setting(0.0, NON_NEGATIVE)
-    network: Any = eqx.field(default=None, metadata={"check": _network})
+    network: Any = eqx.field(default=None, converter=_packed, metadata={"check": _network})
     always_shown: ClassVar = ("step_size",)
 
     def init(self, key: Array, spec: Spec) -> PolicyGradientState:
@@ -135,27 +133,32 @@ class PolicyGradient(Policy):
             weights, architecture = jnp.zeros((spec.arms, spec.features) if spec.features else spec.arms), None
         else:
             weights, rest = eqx.partition(self._checked_network(key, spec), eqx.is_inexact_array)
-            weights, architecture = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), weights), _Architecture(rest)
-        carry, optimizer = jax.tree.map(jnp.zeros_like, weights), self.optimizer(self.step_size).init(weights)
+            weights, architecture = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), weights), Packed.of(rest)
+        try:
+            optimizer = self.optimizer(self.step_size).init(weights)
+        except (TypeError, AttributeError) as error:
+            raise InputError(f"PolicyGradient: optimizer(step_size) must make an optax optimiser ({error})") from error
+        carry = jax.tree.map(jnp.zeros_like, weights)
         return PolicyGradientState(weights, carry, Earnings.none(), optimizer, architecture)
 
     def _checked_network(self, key: Array, spec: Spec) -> Any:
         features = spec.features_for("PolicyGradient with a network")
-        network: Any = self.network if isinstance(self.network, eqx.Module) else self.network(key, spec)
+        network = self.network.unpacked()
         wanted = (
             f"PolicyGradient: network must map a context of {features} features to preferences for {spec.arms} arms"
         )
         try:
-            shape = jnp.shape(eqx.filter_eval_shape(network, jnp.zeros(features)))
+            made: Any = network if isinstance(network, eqx.Module) else network(key, spec)
+            shape = jnp.shape(eqx.filter_eval_shape(made, jnp.zeros(features)))
         except (TypeError, ValueError) as error:
-            raise InputError(f"{wanted}, but on such a context it fails: {error}") from error
+            raise InputError(f"{wanted}, or be a function (key, spec) that makes one; it fails: {error}") from error
         if shape != (spec.arms,):
             raise InputError(f"{wanted}, but it gives an array of shape {shape}")
-        return network
+        return made
 
     def _logits(self, weights: Any, state: PolicyGradientState, obs: Observation) -> Array:
         if state.architecture is not None:
-            return eqx.combine(weights, state.architecture.rest)(obs.context)
+            return eqx.combine(weights, state.architecture.unpacked())(obs.context)
         return weights if weights.ndim == 1 else weights @ obs.context_for("PolicyGradient", weights.shape[1])
 
     def select(self, key: Array, state: PolicyGradientState, obs: Observation) -> Array:
@@ -177,8 +180,15 @@ class PolicyGradient(Policy):
             entropy = log_total - odds @ jnp.where(odds > 0, shifted, 0) / odds.sum()
             return -(advantage * (shifted[arm] - log_total) + self.entropy * entropy)
 
-        gradient = jax.grad(loss)(state.preferences)
-        changes, optimizer = self.optimizer(self.step_size).update(gradient, state.optimizer, state.preferences)
+        value, gradient = jax.value_and_grad(loss)(state.preferences)
+        changes, optimizer = optax.with_extra_args_support(self.optimizer(self.step_size)).update(
+            gradient,
+            state.optimizer,
+            state.preferences,
+            value=value,
+            grad=gradient,
+            value_fn=loss,  # for line searches
+        )
         sums = jax.tree.map(lambda *leaves: Sum(*leaves[:2]).add(leaves[2]), state.preferences, state.carry, changes)
         weights, carry = jax.tree.transpose(jax.tree.structure(changes), None, sums)
         return PolicyGradientState(weights, carry, earnings, optimizer, state.architecture)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxbandit.core.base import Observation, Policy, Spec, State
 from jaxbandit.core.errors import InputError
+from jaxbandit.core.states import settled_state
 
 
 def _a_policy(name: str, value: Any) -> None:
@@ -56,13 +57,10 @@ class PerCase(Policy):
 
     def update(self, key: Array, state: Cases, obs: Observation, arm: Array, reward: Array) -> Cases:
         case, current, seen = self._current(state, obs)
+        updated = jax.tree.map(jnp.asarray, self.policy.update(key, current, seen, arm, reward))
+        settled = settled_state(self.policy, "update", current, updated)
 
-        def put(leaf: Array, new: Array) -> Array:  # the first update may turn a 0 from `init` into a float
-            return (
-                (leaf if leaf.dtype == jnp.asarray(new).dtype else leaf.astype(jnp.result_type(leaf, new)))
-                .at[case]
-                .set(new)
-            )
+        def put(leaf: Array, like: Array, new: Array) -> Array:
+            return (leaf if leaf.dtype == like.dtype else leaf.astype(like.dtype)).at[case].set(new)
 
-        updated = self.policy.update(key, current, seen, arm, reward)
-        return Cases(jax.tree.map(put, state.states, updated), state.visits.at[case].add(1))
+        return Cases(jax.tree.map(put, state.states, settled, updated), state.visits.at[case].add(1))

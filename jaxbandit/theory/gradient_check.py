@@ -12,7 +12,6 @@ from jaxbandit.core.checks import MAX_SEED, arm_count, whole_number
 from jaxbandit.core.describing import label
 from jaxbandit.core.errors import BanditError, InputError
 from jaxbandit.core.keys import run_key
-from jaxbandit.core.schedules import value_at
 from jaxbandit.engine import contract
 from jaxbandit.policies.gradient import GradientBandit, PolicyGradient
 from jaxbandit.theory.probe import MOST_EARLIER, Measured, Probe, Problem
@@ -20,7 +19,7 @@ from jaxbandit.theory.report import Findings, GradientReport, Row
 
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5}
 _PROBLEMS = 48  # for each number of arms
-_SAMPLES = 2**17
+_SAMPLES, _CHOICES = 2**17, 2**20
 _SIZES = 4 ** np.arange(6)
 #: In standard errors. Chance alone very seldom takes a right policy beyond it.
 _CHANCE = 5.0
@@ -80,26 +79,25 @@ def _examine(policy: Policy, features: int | None, arm_counts: Sequence[int], rn
         probe = Probe(policy, specs[len(specs) // 2])
         problem = _typical_problem(probe, rng)
         _simulate(probe, problem, int(rng.integers(2**62)), found)
-        if getattr(policy, "baseline", None) in _NAMED_BASELINES and "baseline" in policy.__dataclass_fields__:
-            _shrinkage(Probe(dataclasses.replace(policy, baseline="inclusive"), probe.spec), problem, found)  # type: ignore[call-arg]
+        if isinstance(policy, GradientBandit | PolicyGradient):
+            _shrinkage(Probe(dataclasses.replace(policy, baseline="inclusive"), probe.spec), problem, found)
     return found
 
 
 def _random_problem(probe: Probe, rng: np.random.Generator, spread: float, offset: float) -> Problem:
-    spec, t = probe.spec, int(rng.integers(2, MOST_EARLIER + 2))
+    steps = probe.moving_steps[probe.moving_steps > 1]
+    spec, t = probe.spec, rng.choice(steps, p=1 / steps / (1 / steps).sum())
     if isinstance(probe.fresh.preferences, jax.Array):
         # On a grid of powers of two, so that any way of working out linear preferences gives the same bits.
         preferences = offset + np.round(8 * spread * rng.standard_normal(probe.start.size)) / 8
     else:
         preferences = np.asarray(probe.start, float) + 0.1 * rng.standard_normal(probe.start.size)
-    step_size = float(value_at(probe.policy.step_size, t))  # type: ignore[attr-defined]
-    if not step_size > 0:
-        raise InputError(f"check_gradient needs a step_size above 0, but at step {t} it is {step_size:g}")
+    step_size = probe.step_sizes[t - 1]
     # An update is seen as a difference of preferences, so rewards must be large enough to outlast their rounding.
     scale = max(1, np.abs(preferences).max()) / step_size
     context = rng.choice([-1, -0.75, -0.5, -0.25, 0.25, 0.5, 0.75, 1], spec.features) if spec.features else None
     means, noise, earlier = (scale * rng.uniform(-1, 1, size) for size in (spec.arms, spec.arms, MOST_EARLIER))
-    return Problem(preferences, context, means, noise, earlier, np.int32(t))
+    return Problem(preferences, context, means, noise, earlier, np.int32(t), rng.integers(2**31, dtype=np.int32))
 
 
 def _typical_problem(probe: Probe, rng: np.random.Generator) -> Problem:
@@ -164,6 +162,10 @@ def _simulate(probe: Probe, problem: Problem, seed: int, found: Findings) -> Non
         squares = (problem.means - baseline) ** 2 + problem.noise**2
         return chances @ (squares * lengths) - measured.gradient @ measured.gradient
 
+    counts = np.bincount(probe.choices(problem, run_key(seed, 4), _CHOICES), minlength=chances.size)[: chances.size]
+    surprise = np.abs(np.sqrt(counts) - np.sqrt(_CHOICES * chances)).max() * 2  # a count's root varies by at most 1/2
+    found.rows.append(Row("select follows π, in standard errors", surprise, _CHANCE))
+
     own = deviations(0, level)
     squared = [(own.reshape(-1, size, own.shape[1]).mean(axis=1) ** 2).sum(axis=1) for size in _SIZES]
     found.convergence = _SIZES, np.sqrt([each.mean() for each in squared]), np.sqrt(variance(level) / _SIZES)
@@ -187,7 +189,7 @@ def _standard_errors(squares: np.ndarray, expected: float) -> float:
 
 
 def _shrinkage(probe: Probe, problem: Problem, found: Findings) -> None:
-    steps = np.array([1, 2, 3, 4, 6, 10, 16, 32], np.int32)
+    steps = probe.moving_steps[:32][np.unique(np.geomspace(1, min(32, probe.moving_steps.size), 10).astype(int)) - 1]
     measured = _measured(probe, [problem._replace(t=t) for t in steps])
     shares = np.array([_expected_update(each) @ each.gradient / (each.gradient @ each.gradient) for each in measured])
     found.shrinkage = steps, shares

@@ -33,7 +33,7 @@ from tests.helpers import Optimist
         (lambda: jb.envs.Bernoulli([0.5, math.nan]), r"means\[1\] must be"),
         (lambda: jb.envs.Bernoulli([0.5, 1.2]), r"means\[1\] must be"),
         (lambda: jb.envs.Bernoulli([0.5, "a"]), r"means\[1\] must be a number"),
-        (lambda: jb.envs.Bernoulli([[0.5, 0.2]]), r"means\[0\] must be a number"),
+        (lambda: jb.envs.Bernoulli([[0.5, 0.2]]), "one number for each arm"),
         (lambda: jb.envs.Bernoulli(0.5), "one number for each arm"),
         (lambda: jb.envs.Bernoulli([]), "length"),
         (lambda: jb.envs.Gaussian([0, math.inf]), r"means\[1\] must be finite"),

@@ -81,7 +81,7 @@ def test_runs_beyond_one_tile(kind, on_threads):
 def test_the_size_of_launches_and_chunks_changes_no_bit(on_threads, monkeypatch):
     pair, options = (jb.sweep(Wanderer, bonus=[1, 2, 3]), jb.envs.GaussianTestbed(7)), {"steps": 40, "runs": 1100}
     one_launch = on_threads(*pair, capacity=SMALL._replace(widths=(128,)), **options)
-    monkeypatch.setattr(CudaEngine, "chunk_work", 7 * 9)
+    monkeypatch.setattr(CudaEngine, "chunk_work", 50)
     xr.testing.assert_identical(on_threads(*pair, capacity=SMALL._replace(widths=(36,)), **options), one_launch)
 
 

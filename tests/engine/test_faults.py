@@ -93,6 +93,10 @@ def test_a_fault_in_a_run_that_was_not_asked_for_is_no_error(engine):
     "choose",
     [
         lambda key, t: jnp.nanargmax(scores(t)),
+        lambda key, t: jb.argmax(key, jnp.where(jnp.full(3, t == 7), scores(0), jax.nn.softmax(scores(t)))),
+        lambda key, t: jnp.argmax(jnp.nan_to_num(jax.nn.log_softmax(scores(t))) + scores(0)),
+        lambda key, t: jnp.where((t == 7) | (scores(t).max() < 0), 1, scores(t).argmax()),
+        lambda key, t: jnp.array([scores(t).argmax(), 1])[(t == 7).astype(int)],
         lambda key, t: jnp.where(t == 7, 1, jb.argmax(key, scores(t))),
         lambda key, t: lax.cond(t == 7, lambda arm: 1, lambda arm: arm, scores(t).argmax()),
         lambda key, t: jnp.where(jnp.isnan(scores(t).max()), 1, scores(t).argmax()),

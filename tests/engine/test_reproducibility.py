@@ -89,7 +89,7 @@ def test_cutting_time_into_chunks_changes_no_bit(engine, monkeypatch, fresh_engi
     whole = simulate(Wanderer(), **options)
     fresh_engines()
     for kind in (cpu.CpuEngine, cuda.CudaEngine, xla.XlaEngine):
-        monkeypatch.setattr(kind, "chunk_work", 7 * 13)
+        monkeypatch.setattr(kind, "chunk_work", 100)
     xr.testing.assert_identical(simulate(Wanderer(), **options), whole)
 
 

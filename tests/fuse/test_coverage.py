@@ -28,5 +28,7 @@ def test_every_rule_is_compared_with_xla():
     reached |= {name for f, arguments in calls for name in primitives(jax.make_jaxpr(f)(*arguments))}
     inside_default_keys = {"threefry2x32", "iota_2x32_shape"}  # reached by "keys of its own", once that is lowered
     in_this_jax = {each.name for each in gc.get_objects() if issubclass(type(each), Primitive)}
+    if jax.__version_info__ < (0, 12):
+        in_this_jax.discard("call_hi_primitive")  # jax.numpy does not use it yet
     assert len(in_this_jax & set(RULES)) > 100
     assert (in_this_jax & set(RULES)) - reached - inside_default_keys == set()

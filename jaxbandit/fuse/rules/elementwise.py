@@ -72,6 +72,9 @@ _COSTLY: dict[str, Callable[..., Value]] = {
 }
 
 
+NAMES = frozenset({*_CHEAP, *_COSTLY, "mul", "integer_pow", "round", "convert_element_type", "stop_gradient"})
+
+
 def mapped(function: Callable[..., Value], cost: int, site: Site, *operands: Array) -> Array:
     """Apply `function` to matching elements. Scalars, and axes of length 1, broadcast."""
 
