@@ -66,8 +66,14 @@ def _log_gamma_ratio(key: Array, shapes: Array) -> Array:
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         count, roots = state
         normal_words, uniform_words = words(jax.random.fold_in(key, count), (2, 2))
-        y = c * to_normal(normal_words)
-        rejected = (y <= -1) | (jnp.log(to_uniform(uniform_words)) >= 3 * d * _log_series_tail(y))
+        y, uniform = c * to_normal(normal_words), to_uniform(uniform_words)
+        # Since ln u ≤ u − 1 and the tail is at least −y⁴ / (4 min(1, 1 + y)), most draws pass without a logarithm.
+        in_doubt = (1 - uniform) * jnp.minimum(1, 1 + y) <= 0.75 * d * (y * y) ** 2
+        rejected = lax.cond(
+            jnp.any(in_doubt & (roots == 0)),
+            lambda: in_doubt & ((y <= -1) | (jnp.log(uniform) >= 3 * d * _log_series_tail(y))),
+            lambda: in_doubt,
+        )
         return count + 1, jnp.where((roots == 0) & ~rejected, 1 + y, roots)
 
     # A root of 0 marks a draw that is still waiting. A NaN shape is never rejected, so the loop ends.

@@ -16,6 +16,7 @@ from jaxbandit.fuse.program import BOOL, Buffer, Program, Value
 UNROLL_LIMIT = 24
 #: A large array that costs no more operations an element is worked out where it is read, and never stored.
 LAZY_LIMIT = 12
+_LONGEST_CHAIN = 5  # of selects, each waiting for the last
 
 Shape: TypeAlias = tuple[int, ...]
 Position: TypeAlias = Value | int
@@ -95,11 +96,18 @@ class Registers(Array):
         position, length = known(index[axis]), self.shape[axis]
         if not isinstance(position, Value):
             return self._pick(index, axis + 1, offset * length + min(max(position, 0), length - 1))
-        value = self._pick(index, axis + 1, offset * length)
-        for option in range(1, length):  # these comparisons are the ones that an update at this index needs too
-            chosen = position.equals(option) if option < length - 1 else position >= option
-            value = chosen.select(self._pick(index, axis + 1, offset * length + option), value)
-        return value
+
+        def among(options: range) -> Value:
+            if len(options) > _LONGEST_CHAIN:
+                half = len(options) // 2
+                return (position >= options[half]).select(among(options[half:]), among(options[:half]))
+            value = self._pick(index, axis + 1, offset * length + options[0])
+            for option in options[1:]:  # these comparisons are the ones that an update at this index needs too
+                chosen = position.equals(option) if option < length - 1 else position >= option
+                value = chosen.select(self._pick(index, axis + 1, offset * length + option), value)
+            return value
+
+        return among(range(length))
 
 
 class Stored(Array):
