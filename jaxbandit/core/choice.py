@@ -1,5 +1,7 @@
 """Choosing an arm from scores."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,11 @@ from jaxbandit.core.errors import InputError
 
 #: The arm "chosen" from scores that hold a NaN. The engine turns it into an error.
 NAN_ARM = np.int32(np.iinfo(np.int32).min)
+
+
+def _running_totals(values: Array) -> Array:
+    """``cumsum``, which XLA on a CPU makes the slowest part of a step unless a short one is spelt out."""
+    return jnp.cumsum(values) if values.size > 24 else jnp.stack([*itertools.accumulate(jnp.unstack(values))])
 
 
 def argmax(key: Array, scores: ArrayLike) -> Array:
@@ -28,7 +35,7 @@ def argmax(key: Array, scores: ArrayLike) -> Array:
 
     def among_ties() -> Array:
         skipped = draws.to_index(draws.words(key), ties)
-        return jnp.where(ties > 0, jnp.sum(jnp.cumsum(best, dtype=np.int32) <= skipped, dtype=np.int32), NAN_ARM)
+        return jnp.where(ties > 0, jnp.sum(_running_totals(best.astype(np.int32)) <= skipped, dtype=np.int32), NAN_ARM)
 
     return lax.cond(ties == 1, lambda: jnp.where(best, lax.iota(np.int32, best.size), 0).max(), among_ties)
 
@@ -49,7 +56,7 @@ class Softmax:
         self.logits = logits
         self.weights = jnp.exp(logits - logits.max())
         self.leading = logits == logits.max()
-        self.trailing_sums = jnp.cumsum(jnp.where(self.leading, 0, self.weights))
+        self.trailing_sums = _running_totals(jnp.where(self.leading, 0, self.weights))
         self.leaders = self.leading.sum(dtype=np.int32).astype(logits.dtype)
         self.total = self.leaders + self.trailing_sums[-1]
 
