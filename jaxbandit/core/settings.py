@@ -118,9 +118,9 @@ def _choices(cls: type, field: dataclasses.Field[Any], value: Any) -> list[Any]:
         raise InputError(f"{cls.__name__}: {field.name} is an empty list")
     depth = getattr(value, "ndim", None) or _depth(items)
     takes_a_list = any(word in str(field.type).lower() for word in ("array", "sequence", "tuple", "list"))
-    return (
-        [value if hasattr(value, "ndim") else items] if depth <= (field.metadata.get("rank") or takes_a_list) else items
-    )
+    if depth > (field.metadata.get("rank") or takes_a_list):
+        return items
+    return [value if hasattr(value, "ndim") else items]  # it is all one value
 
 
 def _depth(value: Any) -> int:

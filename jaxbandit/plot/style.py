@@ -44,12 +44,12 @@ def axes_for(ax: Axes | None, names: Sequence[str], height: float = 0) -> Axes:
 
 def series(results: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
     """Return the name and the results of each pair of environment and policy."""
-    pairs = [
-        results.isel(env=env, policy=policy)
-        for env, policy in np.ndindex(results.sizes["env"], results.sizes["policy"])
-    ]
-    place = " on {env}" if results.sizes["env"] > 1 else ""
-    return [(f"{{policy}}{place}".format(policy=pair["policy"].item(), env=pair["env"].item()), pair) for pair in pairs]
+    found = []
+    for env, policy in np.ndindex(results.sizes["env"], results.sizes["policy"]):
+        pair = results.isel(env=env, policy=policy)
+        place = f" on {pair['env'].item()}" if results.sizes["env"] > 1 else ""
+        found.append((f"{pair['policy'].item()}{place}", pair))
+    return found
 
 
 def label_axes(ax: Axes, x: str, y: str, log_x: bool, log_y: bool) -> None:
