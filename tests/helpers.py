@@ -28,7 +28,7 @@ BUILT_INS = {
 #: Those that take a context or an optimiser.
 FURTHER_BUILT_INS = {
     "adam": (jb.PolicyGradient(0.03, optax.adam, entropy=0.01), jb.envs.GaussianTestbed(4)),
-    "linear preferences": (jb.PolicyGradient(), jb.envs.Logistic(5, 6)),
+    "linear preferences": (jb.PolicyGradient(), jb.envs.Logistic(10, 8)),
     "linucb": (jb.LinUCB(), jb.envs.Linear(4, 6, correlation=0.5)),
     "linthompson": (jb.LinThompson(), jb.envs.Logistic(3, 2)),
     "per case": (jb.PerCase(jb.BetaThompson()), jb.envs.Associative(np.linspace(0, 1, 27).reshape(9, 3))),

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn, Literal
 
@@ -92,12 +93,20 @@ def _equation(eqn: JaxprEqn, operands: list[_Flagged]) -> list[_Flagged]:
     return [_Flagged(value, flag) for value in results]
 
 
+def _looks_for_odd_values(eqn: JaxprEqn) -> bool:
+    """Whether this is a test for NaN or infinity, whose answer is sound whatever it is given."""
+    name, last = eqn.primitive.name, eqn.invars[-1]
+    if name == "eq":
+        return isinstance(last, Literal) and bool(np.isinf(last.val).all())
+    return name == "is_finite" or (name == "ne" and eqn.invars[0] is last)
+
+
 def _flag_after(eqn: JaxprEqn, operands: list[_Flagged], result: Any) -> Array | None:
     name, (first, *others) = eqn.primitive.name, operands
     if _ranks_scores(eqn):
         return _either(_anywhere(operands), jnp.isnan(first.value).any())
-    if name == "is_finite" or (name == "ne" and eqn.invars[0] is eqn.invars[1]):
-        return None  # the policy is looking for the NaN itself
+    if _looks_for_odd_values(eqn):
+        return None
     if name == "select_n":
         return _either(first.flag, lax.select_n(first.value, *(_full(flag, result) for _, flag in others)))
     if name in _MOVES and (len(operands) > 1 or (first.flag is not None and first.flag.shape)):

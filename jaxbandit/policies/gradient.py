@@ -159,7 +159,10 @@ class PolicyGradient(Policy):
     def _logits(self, weights: Any, state: PolicyGradientState, obs: Observation) -> Array:
         if state.architecture is not None:
             return eqx.combine(weights, state.architecture.unpacked())(obs.context)
-        return weights if weights.ndim == 1 else weights @ obs.context_for("PolicyGradient", weights.shape[1])
+        if weights.ndim == 1:
+            return weights
+        # Not `@`: XLA's matrix product can round equal rows differently, and so break ties between arms.
+        return (weights * obs.context_for("PolicyGradient", weights.shape[1])).sum(axis=1)
 
     def select(self, key: Array, state: PolicyGradientState, obs: Observation) -> Array:
         return Softmax(self._logits(state.preferences, state, obs)).sample(key)
