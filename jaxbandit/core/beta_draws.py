@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandit.core.draws import to_normal_pair, to_uniform, words
+from jaxbandit.core.multiply_add import multiply_add, polynomial
 
 Convert = Callable[[Array], Array]
 
@@ -73,11 +74,11 @@ def _candidate(first_word: Array, second_word: Array, first_d: Array, second_d: 
     spare = ((first_word & 255) << 8 | second_word & 255).astype(np.int32)
 
     def bound(y: Array, d: Array) -> Array:  # over 1 + y, this is at least `_cost`, and close to it
-        return d * (y * y) ** 2 * (0.75 + 0.15 * y)
+        return d * (y * y) ** 2 * multiply_add(0.15, y, 0.75)
 
     # The chance of acceptance, exp(−cost), is at least 1 − cost. A NaN shape is never in doubt.
     low, other_low = 1 + first, 1 + second
-    most_cost = bound(first, first_d) * other_low + bound(second, second_d) * low
+    most_cost = multiply_add(bound(first, first_d), other_low, bound(second, second_d) * low)
     in_doubt = (spare.astype(float) * 2.0**-16 * (low * other_low) <= most_cost) | (low <= 0) | (other_low <= 0)
     return _Candidate(first, second, jnp.where(in_doubt, spare, -1))
 
@@ -87,8 +88,8 @@ def _cost(y: Array, d: Array) -> Array:
 
     The textbook form subtracts terms of size d, and has no digits left by d = 10⁷.
     """
-    series = (y * y) ** 2 * (1 / 4 - y * (1 / 5 + y * (-1 / 6 + y / 7)))
-    direct = y * (1 + y * (-1 / 2 + y * (1 / 3))) - jnp.log(jnp.maximum(1 + y, 0))
+    series = (y * y) ** 2 * polynomial(y, [1 / 4, -1 / 5, 1 / 6, -1 / 7])
+    direct = y * polynomial(y, [1, -1 / 2, 1 / 3]) - jnp.log(jnp.maximum(1 + y, 0))
     return 3 * d * jnp.where(jnp.abs(y) < 1 / 16, series, direct)
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 from jax.typing import ArrayLike
 
 from jaxbandit.core import draws
@@ -14,12 +15,14 @@ from jaxbandit.core.errors import InputError
 
 #: The arm "chosen" from scores that hold a NaN. The engine turns it into an error.
 NAN_ARM = np.int32(np.iinfo(np.int32).min)
-_PACKED = 1024
+#: The name on a value that may be NAN_ARM, by which the engine can follow it through users' code.
+CHOSEN_ARM = "jaxbandit's chosen arm"
+_FEW, _PACKED = 24, 1024
 
 
 def _running_totals(values: Array) -> Array:
     """``cumsum``, which XLA on a CPU makes the slowest part of a step unless a short one is spelt out."""
-    return jnp.cumsum(values) if values.size > 24 else jnp.stack([*itertools.accumulate(jnp.unstack(values))])
+    return jnp.cumsum(values) if values.size > _FEW else jnp.stack([*itertools.accumulate(jnp.unstack(values))])
 
 
 class _Standing(NamedTuple):
@@ -54,8 +57,18 @@ def argmax(key: Array, scores: ArrayLike) -> Array:
     if scores.ndim != 1:
         raise InputError(f"jb.argmax takes one score for each arm, not an array of shape {scores.shape}")
     if not jnp.issubdtype(scores.dtype, jnp.floating):
-        return _one_of(key, scores == scores.max())
-    scores = lax.stop_gradient(scores)
+        return _in_two_passes(key, scores)
+    # Both choose alike. A GPU has a one-instruction maximum that keeps NaNs, and holds a few scores in registers.
+    on_a_gpu = _in_two_passes if scores.size <= _FEW else _in_one_pass
+    arm = lax.platform_dependent(key, lax.stop_gradient(scores), fused_gpu=on_a_gpu, default=_in_one_pass)
+    return checkpoint_name(arm, CHOSEN_ARM)
+
+
+def _in_two_passes(key: Array, scores: Array) -> Array:
+    return _one_of(key, scores == scores.max())
+
+
+def _in_one_pass(key: Array, scores: Array) -> Array:
     low, zero = np.array([-np.inf, 0], scores.dtype)
     alone = _Standing(scores, lax.iota(np.int32, scores.size), jnp.full_like(scores, low), scores)
     found = lax.reduce(alone, _Standing(low, np.int32(0), low, zero), _Standing.merged, [0])
@@ -116,7 +129,7 @@ class Lottery:
         point = draws.to_uniform(draws.words(point_key)) * self.total
         trailing_arm = jnp.sum(self.trailing_sums <= point, dtype=np.int32)
         arm = jnp.where(point < self.trailing_sums[-1], trailing_arm, _one_of(tie_key, self.leading))
-        return jnp.where(jnp.isnan(point), NAN_ARM, arm)
+        return checkpoint_name(jnp.where(jnp.isnan(point), NAN_ARM, arm), CHOSEN_ARM)
 
     def log_gradient(self, arm: Array, scale: Array) -> Array:
         """Return scale · ∇ ln π(arm) for a softmax, which is scale · (1[a = arm] − π(a))."""

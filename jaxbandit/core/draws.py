@@ -1,6 +1,5 @@
 """Samplers for rewards and posteriors. They spend one 32-bit word a number, in float32 and float64 alike."""
 
-import functools
 import math
 
 import jax
@@ -10,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbandit.core.families import divergence
+from jaxbandit.core.multiply_add import multiply_add, polynomial
 from jaxbandit.core.special import stirling_error
 
 
@@ -19,7 +19,7 @@ def words(key: Array, shape: tuple[int, ...] = ()) -> Array:
 
 def to_uniform(word: Array) -> Array:
     """Map a random word into (0, 1), keeping all 32 bits near 0, where rare events are decided."""
-    unit = word.astype(float) * 2.0**-32 + 2.0**-33
+    unit = multiply_add(word.astype(float), 2.0**-32, 2.0**-33)
     return jnp.minimum(unit, 1 - jnp.finfo(unit.dtype).epsneg)
 
 
@@ -31,7 +31,7 @@ def to_normal(word: Array) -> Array:
 
 def to_normal_pair(radius_word: Array, angle_word: Array) -> tuple[Array, Array]:
     """Map the top 24 bits of two words to two normals (Box and Muller, 1958), at half the cost of `to_normal`."""
-    radius = jnp.sqrt(-2 * jnp.log(((radius_word >> 8).astype(np.int32).astype(float) + 0.5) * 2.0**-24))
+    radius = jnp.sqrt(-2 * jnp.log(multiply_add((radius_word >> 8).astype(np.int32).astype(float), 2.0**-24, 2.0**-25)))
     sine, cosine = _on_a_circle(angle_word)
     return radius * sine, radius * cosine
 
@@ -41,11 +41,10 @@ def _on_a_circle(angle_word: Array) -> tuple[Array, Array]:
     square = half_angle * half_angle
 
     def series(first: int) -> Array:  # Taylor's, which is finer than the grid of angles
-        terms = [(-1) ** (power // 2) / math.factorial(power) for power in range(first, 13, 2)]
-        return functools.reduce(lambda higher, term: higher * square + term, reversed(terms))  # type: ignore[return-value, arg-type]
+        return polynomial(square, [(-1) ** (power // 2) / math.factorial(power) for power in range(first, 13, 2)])
 
     sine, cosine = half_angle * series(1), series(0)
-    return 2 * sine * cosine, 1 - 2 * sine * sine
+    return 2 * sine * cosine, multiply_add(-2 * sine, sine, 1)
 
 
 def to_index(word: Array, count: ArrayLike) -> Array:

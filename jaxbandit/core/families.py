@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandit.core.multiply_add import polynomial
+
 #: The lowest and highest reward in each.
 FAMILIES = {
     "bernoulli": (0.0, 1.0),
@@ -56,9 +58,7 @@ def divergence(
 def _refined(log_ratio: Array, gap: Array, total: Array) -> Array:
     """Where two numbers are close, the difference of their logs has few digits. It is 2 atanh(gap / total)."""
     near = gap / total
-    series: Any = 0.0
-    for power in reversed(range(1, 14 if jnp.finfo(near.dtype).bits == 32 else 32, 2)):
-        series = series * (near * near) + 2 / power
+    series = polynomial(near * near, [2 / power for power in range(1, 14 if near.dtype.itemsize == 4 else 32, 2)])
     return jnp.where(jnp.abs(near) < 1 / 3, near * series, log_ratio)
 
 

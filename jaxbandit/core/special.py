@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandit.core.multiply_add import polynomial
+
 _MOST_TERMS, _MOST_STEPS = 2000, 30
 
 
@@ -16,9 +18,7 @@ def stirling_error(x: Array) -> Array:
     raised = jnp.where(x < 8, x + 8, x)
     product = math.prod((small + n) / (small + 8) for n in range(1, 8))
     shift = (small + 0.5) * jnp.log1p(8 / small) - 8 - jnp.log(product)
-    series = jnp.zeros_like(x)
-    for coefficient in (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
-        series = series * (1 / raised) ** 2 + coefficient
+    series = polynomial((1 / raised) ** 2, [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
     return series / raised + jnp.where(x < 8, shift, 0)
 
 

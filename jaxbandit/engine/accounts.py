@@ -36,7 +36,7 @@ class Flight:
     curves: list[np.ndarray] = field(default_factory=list)
     regrets: list[np.ndarray] = field(default_factory=list)
     #: The totals of BY_RUN, less what they were when the warm-up ended. Before the last step, just that second part.
-    totals: np.ndarray = field(default_factory=lambda: np.zeros((1, 1)))
+    totals: list[np.ndarray] = field(default_factory=list)
     #: The runs' Progress, each leaf with a first axis of runs; or after the last step, the Moments of their pulls.
     state: list[np.ndarray] = field(default_factory=list)
 
@@ -44,7 +44,7 @@ class Flight:
         return {
             "place": np.array([self.first_run, self.runs, self.step]),
             "seconds": np.array(self.seconds),
-            "totals": self.totals,
+            "totals": np.array(self.totals, float),
             **numbered("curves", [np.concatenate(self.curves, axis=1)]),
             **numbered("regrets", [np.concatenate(self.regrets)] if self.regrets else []),
             **numbered("state", self.state),
@@ -64,7 +64,7 @@ class Flight:
             float(arrays["seconds"]),
             curves,
             regrets,
-            arrays["totals"],
+            [*arrays["totals"]],
             in_order("state", arrays),
         )
 

@@ -3,12 +3,12 @@
 import concurrent.futures
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from jaxbandit.engine.recording import Fault, Numbers, Types
+from jaxbandit.engine.pace import Pace
+from jaxbandit.engine.recording import Numbers, Totals, Types
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.fuse import Moments
 
@@ -24,12 +24,16 @@ class Tile(NamedTuple):
 
 
 class Played(NamedTuple):
-    """What a tile gave in one chunk. The arrays may be overwritten by the worker's next call."""
+    """What a tile gave in one chunk. It holds only until the worker's next call, which may overwrite its arrays.
+
+    What has an entry for each run is fetched only when it is asked for, since reading it can take longer than a call.
+    """
 
     curves: Moments  # each (rows, curves)
     pulls: Callable[[], Moments]  # each (arms,)
-    totals: Sequence[np.ndarray]  # those of BY_RUN so far, each (runs,)
-    fault: Fault  # each (runs,)
+    #: Returns the arrays that a function selects from the Totals so far, each (runs,).
+    by_run: Callable[[Callable[[Totals], Sequence[Any]]], list[np.ndarray]]
+    may_be_faulty: bool
     regrets: np.ndarray | None  # (runs, rows), if the Model keeps them
 
 
@@ -46,13 +50,6 @@ class Worker(Protocol):
 
     def states(self) -> list[list[np.ndarray]]:
         """Return a copy of the leaves of each tile's Progress, each with a first axis of runs."""
-
-
-@dataclass
-class Pace:
-    """The pulls that make a call of the right length, once that has been measured."""
-
-    pulls: int | None = None
 
 
 class Plan(NamedTuple):

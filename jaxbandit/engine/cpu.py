@@ -11,13 +11,14 @@ import jax
 import numpy as np
 
 from jaxbandit.core.keys import SHARED_BLOCK
-from jaxbandit.engine.base import Pace, Plan, Played, Tile, in_background
+from jaxbandit.engine.base import Plan, Played, Tile, in_background
 from jaxbandit.engine.model import Model, is_bulky
+from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import moments_of
-from jaxbandit.engine.recording import Fault, Numbers, Types, play_chunk
+from jaxbandit.engine.recording import Numbers, Types, play_chunk
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.engine.step import STEPS_AHEAD
-from jaxbandit.fuse import Call, CpuKernel, Source, by_lane, to_lanes
+from jaxbandit.fuse import Call, CpuKernel, Moments, Source, by_lane, to_lanes
 
 #: A first tile's operations, counted for one lane: enough to dwarf the Python around a call, yet share among cores.
 _TILE_WORK = 4 * 10**8
@@ -100,21 +101,22 @@ class _Worker:
             curves = [moments_of(each[span]) for span in self.spans]
         else:
             curves = self.call.run(self.count)
-        sums, fault = np.array([*map(by_run, totals.by_run())]), [*map(by_run, totals.fault)]
         pulls, kept = (
             functools.cache(lambda: by_run(totals.pulls)),
             None if self.regrets is None else by_run(self.regrets),
         )
-        return [
-            Played(
+        may_be_faulty = bool(by_run(totals.fault.step).any())
+
+        def played(moments: Moments, span: slice) -> Played:
+            return Played(
                 moments,
-                lambda span=span: moments_of(pulls()[span]),  # type: ignore[misc]
-                sums[:, span],  # type: ignore[arg-type]
-                Fault(*(part[span] for part in fault)),
+                lambda: moments_of(pulls()[span]),
+                lambda chosen: [array.reshape(-1)[span].copy() for array in chosen(totals)],
+                may_be_faulty,
                 None if kept is None else kept[span],
             )
-            for moments, span in zip(curves, self.spans, strict=True)
-        ]
+
+        return list(map(played, curves, self.spans))
 
     def states(self) -> list[list[np.ndarray]]:
         leaves = [by_lane(leaf, self.count) for leaf in self.later]

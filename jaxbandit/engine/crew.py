@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import itertools
+import operator
 import queue
 import threading
 import time
@@ -21,11 +22,12 @@ from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.accounts import Flight
 from jaxbandit.engine.base import Plan, Played, Tile, Worker
 from jaxbandit.engine.model import Model, Parted
-from jaxbandit.engine.recording import CURVES, Fault, Numbers
+from jaxbandit.engine.pace import CALL_SECONDS
+from jaxbandit.engine.recording import CURVES, Fault, Numbers, Totals
 
-#: How long a call should take, and the least time between copies of a batch's state for the checkpoint.
-CALL_SECONDS, COPY_SECONDS = 0.15, 1.0
-_FIRST_PULLS = 2**12
+#: The least time between copies of a batch's state for the checkpoint.
+COPY_SECONDS = 1.0
+_FAULT = operator.attrgetter("fault")
 
 
 @dataclass(frozen=True)
@@ -105,26 +107,21 @@ class Crew:
         return next(self._plans).worker()
 
     def _fly(self, worker: Worker, batch: list[Flight]) -> None:
-        request, steps, runs = self.request, self.model.spec.steps, sum(flight.runs for flight in batch)
+        steps, runs = self.model.spec.steps, sum(flight.runs for flight in batch)
         tiles = [Tile(self.pairs[each.setting].numbers, each.first_run, each.runs) for each in batch]
         worker.begin(tiles, [flight.state for flight in batch] if batch[0].step else None)
         first_step = step = batch[0].step
+        for _ in range(2) if self.pace.fixed_seconds is None else ():  # in the first, a GPU's driver may compile
+            self.pace.learn_fixed_cost(self._timed(worker, step, 0)[2])
         copy_due = time.monotonic() + COPY_SECONDS
         while step < steps:
             if self._stopping.is_set():
                 if self.saves and step > first_step:
                     self._leave_copies(batch, worker.states())
                 raise concurrent.futures.CancelledError
-            width = worker.width
-            most_steps = max(1, (self.pace.pulls or _FIRST_PULLS) // width)
-            chunk = schedule.chunk_from(step, (request.warmup, steps), request.recorded, self.model.rows, most_steps)
-            started = time.monotonic()
-            all_played = worker.play(request.seed, chunk)
-            seconds, step, length = time.monotonic() - started, int(chunk.stops[-1]), int(chunk.stops[-1]) - step
-            if length == most_steps or seconds > CALL_SECONDS:
-                # A call has a fixed cost too, so a slow one shrinks the next only so far.
-                change = min(max(CALL_SECONDS / (seconds + 1e-9), 0.25), 32)
-                self.pace.pulls = max(int(width * length * change), min(16 * width, _FIRST_PULLS))
+            chunk, all_played, seconds = self._timed(worker, step, self.pace.most_steps(worker.width))
+            step, length = int(chunk.stops[-1]), int(chunk.stops[-1]) - step
+            self.pace.learn(worker.width, length, seconds)
             rows = int(chunk.recorded.sum())
             for flight, played in zip(batch, all_played, strict=True):
                 flight.step, flight.seconds = step, flight.seconds + seconds * flight.runs / runs
@@ -134,6 +131,12 @@ class Crew:
                 started = time.monotonic()
                 self._leave_copies(batch, worker.states() if step < steps else [each.state for each in batch])
                 copy_due = time.monotonic() + max(COPY_SECONDS, 100 * (time.monotonic() - started))
+
+    def _timed(self, worker: Worker, step: int, most_steps: int) -> tuple[schedule.Chunk, list[Played], float]:
+        request, model = self.request, self.model
+        chunk = schedule.chunk_from(step, (request.warmup, model.spec.steps), request.recorded, model.rows, most_steps)
+        started = time.monotonic()
+        return chunk, worker.play(request.seed, chunk), time.monotonic() - started
 
     def _leave_copies(self, batch: list[Flight], states: list[list[np.ndarray]]) -> None:
         self.flights |= {
@@ -145,22 +148,23 @@ class Crew:
 
     def _take_in(self, flight: Flight, played: Played, rows: int) -> None:
         pair = self.pairs[flight.setting]
-        if played.fault.step.any():
-            raise self._explained(pair, flight, played.fault)
+        if played.may_be_faulty and (fault := Fault(*played.by_run(_FAULT))).step.any():
+            raise self._explained(pair, flight, fault)
         if rows or not flight.curves:
             flight.curves.append(np.array([part[:rows] for part in played.curves], float))
             flight.regrets += [] if played.regrets is None else [played.regrets.T[:rows].copy()]
         if flight.step == self.request.warmup:
-            flight.totals = -np.array(played.totals, float)
-            flight.totals[len(CURVES) :] = 0
+            flight.totals = [*-_exact_totals(played)]
+            flight.totals[len(CURVES) :] = [np.zeros(flight.runs)]
         if flight.step == self.model.spec.steps:
-            flight.totals, flight.state = (
-                flight.totals + np.array(played.totals, float),
-                [*map(np.array, played.pulls())],
-            )
-            if not all(np.isfinite(values).all() for values in (*flight.curves, flight.totals[: len(CURVES)])):
+            flight.state = [*map(np.array, played.pulls())]
+            if self.request.warmup:
+                flight.totals = [*(_exact_totals(played) + flight.totals)]
+            else:
+                flight.totals = played.by_run(Totals.by_run)
+            if not all(np.isfinite(values).all() for values in (*flight.curves, *flight.totals[: len(CURVES)])):
                 raise SimulationError(f"{pair}: the rewards are so large that their sums overflow; scale them down")
-            if np.isnan(flight.totals).any():
+            if any(np.isnan(values).any() for values in flight.totals[len(CURVES) :]):
                 raise SimulationError(f"{pair}: after the last step, the policy gave an arm a NaN score")
 
     def _explained(self, pair: Pair, flight: Flight, fault: Fault) -> SimulationError:
@@ -168,3 +172,10 @@ class Crew:
         when = f"run {flight.first_run + lane}, step {fault.step[lane]}"
         arm, reward = int(fault.arm[lane]), float(fault.reward[lane])
         return contract.fault_error(pair.policy.original, pair.env.original, self.model.spec, when, arm, reward)
+
+
+def _exact_totals(played: Played) -> np.ndarray:
+    """Include what rounding has left out of the sums, without which the difference of two would have few digits."""
+    totals = np.array(played.by_run(Totals.by_run), float)
+    totals[:2] += played.by_run(Totals.carries)
+    return totals

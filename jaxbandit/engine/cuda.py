@@ -12,9 +12,18 @@ from jaxbandit.engine.model import Model
 from jaxbandit.engine.recording import Numbers, Progress, Types, play_chunk
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.fuse import CudaKernel, Moments, Source
+from jaxbandit.fuse.cuda.kernel import OLDEST_GPU
 
 
-def cuda_kernel(model: Model, types: Types, tiles: int = ACCELERATOR.tiles) -> CudaKernel:
+def capability_of(device: Any) -> float | None:
+    """Return the compute capability of an NVIDIA GPU."""
+    capability = str(getattr(device, "compute_capability", ""))  # AMD's GPUs give a name here
+    return float(capability) if capability.replace(".", "").isdecimal() else None
+
+
+def cuda_kernel(
+    model: Model, types: Types, tiles: int = ACCELERATOR.tiles, capability: float = OLDEST_GPU
+) -> CudaKernel:
     """Each thread looks up its tile's settings, so that a whole sweep is one launch."""
 
     def play(shared: Any, own: Any) -> tuple[Any, Any]:
@@ -24,7 +33,8 @@ def cuda_kernel(model: Model, types: Types, tiles: int = ACCELERATOR.tiles) -> C
 
     numbers = tiled(types.numbers, tiles)
     return CudaKernel(
-        Source(play, (numbers, types.seed, types.chunk), (types.run, types.run, types.progress), [SHARED_BLOCK])
+        Source(play, (numbers, types.seed, types.chunk), (types.run, types.run, types.progress), [SHARED_BLOCK]),
+        capability,
     )
 
 
@@ -32,7 +42,7 @@ class CudaEngine(DeviceEngine):
     name = "fused"
 
     def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity = ACCELERATOR) -> None:
-        self.kernel = cuda_kernel(model, types, capacity.tiles)
+        self.kernel = cuda_kernel(model, types, capacity.tiles, capability_of(device) or OLDEST_GPU)
         super().__init__(model, types, device, capacity, 2 * self.kernel.group_bytes)  # allowing for the pooling
 
     def play(

@@ -3,8 +3,8 @@
 import abc
 import collections
 import functools
-from collections.abc import Sequence
-from operator import itemgetter
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.engine.base import Pace, Plan, Played, Tile, in_background
+from jaxbandit.engine.base import Plan, Played, Tile, in_background
 from jaxbandit.engine.model import Model, is_bulky
+from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import rebased
 from jaxbandit.engine.recording import Numbers, Progress, Types
 from jaxbandit.engine.schedule import Chunk
@@ -22,6 +23,7 @@ from jaxbandit.fuse import Moments
 #: Runs go in groups of this many, all of one setting. Groups are pooled this many at a time, and so on up.
 GROUP = 32
 _TILE_BYTES = 2**29
+_TILES_A_FETCH = 16
 
 
 class Capacity(NamedTuple):
@@ -115,7 +117,10 @@ class DeviceEngine(abc.ABC):
         self.device = "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
         self.group_bytes = group_bytes
         self.tile_groups = min(GROUP**capacity.levels, max(1, _TILE_BYTES // group_bytes))
-        self._compiled, self._paces = functools.cache(self._compile), collections.defaultdict[int, Pace](Pace)
+        self._compiled, self._paces = (
+            functools.cache(self._compile),
+            collections.defaultdict[int, Pace](lambda: Pace(fixed_seconds=None)),
+        )
 
     @abc.abstractmethod
     def play(
@@ -135,8 +140,9 @@ class DeviceEngine(abc.ABC):
     def from_runs(self, array: np.ndarray) -> np.ndarray:
         """Undo `by_run`."""
 
-    def compiler_options(self) -> dict[str, Any] | None:
-        return None
+    def compiler_options(self, platform: str) -> dict[str, Any]:
+        # Otherwise XLA chooses among ways to add up by timing them, and last bits differ from one process to the next.
+        return {"xla_gpu_autotune_level": 0} if platform == "gpu" else {}
 
     def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
         groups = self._width(min(settings, self.capacity.tiles) * -(-runs // GROUP))
@@ -157,14 +163,28 @@ class DeviceEngine(abc.ABC):
 
     def _call(self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress) -> Any:
         progress, curves, regrets = self.play(numbers, seed, chunk, layout, progress)
-        totals, regrets = jax.tree.map(self.by_run, (progress.totals, regrets))
-        pulls = group_moments(totals.pulls.astype(float), layout.counts)
-        pooled = _tile_moments(curves, layout), _tile_moments(pulls, layout)
-        return progress, (pooled, (totals.by_run(), totals.fault, regrets))
+        pulls, fault_steps, regrets = jax.tree.map(
+            self.by_run, (progress.totals.pulls, progress.totals.fault.step, regrets)
+        )
+        pulls = group_moments(pulls.astype(float), layout.counts)
+        pooled = [jnp.stack(_tile_moments(moments, layout), axis=1) for moments in (curves, pulls)]
+        starts = range(0, len(pooled[0]), _TILES_A_FETCH)
+        pieces = [[part[start : start + _TILES_A_FETCH] for part in pooled] for start in starts]
+        return progress, pieces, fault_steps.any(), regrets
+
+    @functools.cached_property
+    def blank_progress(self) -> Callable[[int], Progress]:
+        def zeros(groups: int) -> Progress:
+            return jax.tree.map(lambda x: jnp.zeros(self.progress_shape(groups, x.shape), x.dtype), self.types.progress)
+
+        return jax.jit(zeros, static_argnums=0, out_shardings=self._place)
+
+    @property
+    def _place(self) -> Any:
+        return jax.sharding.make_single_device_sharding(self.jax_device)
 
     def lowered(self, groups: int) -> Any:
-        place = jax.sharding.make_single_device_sharding(self.jax_device)
-        typed = functools.partial(jax.ShapeDtypeStruct, sharding=place)
+        typed = functools.partial(jax.ShapeDtypeStruct, sharding=self._place)
         types, layout = self.types, laid_out([Tile(self.types.numbers, 0, 1)], groups, self.capacity)
         with jax.default_matmul_precision("highest"):  # a GPU would otherwise keep 10 bits of each factor
             return jax.jit(self._call).lower(
@@ -176,7 +196,9 @@ class DeviceEngine(abc.ABC):
             )
 
     def _compile(self, groups: int) -> Any:
-        return in_background(functools.partial(self.lowered(groups).compile, self.compiler_options()))()
+        return in_background(
+            functools.partial(self.lowered(groups).compile, self.compiler_options(self.jax_device.platform))
+        )()
 
 
 class _Worker:
@@ -192,10 +214,7 @@ class _Worker:
             jax.enable_x64, engine.model.policy.x64
         )  # it can differ between threads
         with self.same_precision():
-            self.progress = jax.tree.map(
-                lambda x: jnp.zeros(engine.progress_shape(groups, x.shape), x.dtype, device=engine.jax_device),
-                engine.types.progress,
-            )
+            self.progress = engine.blank_progress(groups)
 
     def begin(self, tiles: Sequence[Tile], states: list[list[np.ndarray]] | None) -> None:
         engine = self.engine
@@ -223,16 +242,21 @@ class _Worker:
 
     def play(self, seed: np.ndarray, chunk: Chunk) -> list[Played]:
         with self.same_precision():
-            self.progress, outputs = self.compiled(self.numbers, seed, chunk, self.layout, self.progress)
-        (curves, pulls), separate = jax.device_get(outputs)
-        return [
-            Played(
-                Moments(*map(itemgetter(n), curves)),
-                functools.partial(Moments, *map(itemgetter(n), pulls)),
-                *jax.tree.map(itemgetter(span), separate),
+            self.progress, pieces, *rest = self.compiled(self.numbers, seed, chunk, self.layout, self.progress)
+        pieces, may_be_faulty, regrets = jax.device_get([pieces[: -(-len(self.spans) // _TILES_A_FETCH)], *rest])
+        curves, pulls = (itertools.chain(*parts) for parts in zip(*pieces, strict=True))
+        fetched = functools.cache(lambda chosen: jax.device_get(chosen(self.progress.totals)))
+
+        def played(curves: np.ndarray, pulls: np.ndarray, span: slice) -> Played:
+            return Played(
+                Moments(*curves),
+                functools.partial(Moments, *pulls),
+                lambda chosen: [array.reshape(-1)[span] for array in fetched(chosen)],
+                may_be_faulty,
+                None if regrets is None else regrets[span],
             )
-            for n, span in enumerate(self.spans)
-        ]
+
+        return list(map(played, curves, pulls, self.spans))
 
     def states(self) -> list[list[np.ndarray]]:
         with self.same_precision():

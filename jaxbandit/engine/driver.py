@@ -46,6 +46,7 @@ def drive(
         return
 
     plans = [engine.plan(len(pairs), request.runs, pairs[0].numbers) for engine in engines]
+    plans.sort(key=lambda plan: plan.most_runs)  # batches follow the first, and must fit the GPU with least free memory
     crew = Crew(model, plans, pairs, request, saves)
 
     def tiles() -> Iterator[Flight]:

@@ -122,7 +122,7 @@ class _KeptJournal(Journal):
         return saved
 
     def landed(self, pair: Pair, flight: Flight, account: Account | None) -> None:
-        self.changes[f"{pair.key}/runs/{flight.first_run}"] = {"totals": flight.totals}
+        self.changes[f"{pair.key}/runs/{flight.first_run}"] = {"totals": np.array(flight.totals, float)}
         if self.steps_saved.pop(name := f"{pair.key}/flight/{flight.first_run}", None) is not None:
             self.changes[name] = None
         if account is not None:

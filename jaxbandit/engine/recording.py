@@ -14,7 +14,6 @@ from jaxbandit.engine import contract
 from jaxbandit.engine.model import Model, is_bulky
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.engine.step import Run, States, capped
-from jaxbandit.fuse.arrays import UNROLL_LIMIT
 from jaxbandit.fuse.jaxprs import is_key
 
 #: The columns of a recorded row. Regret is cumulative; the others are totals since the last recorded row.
@@ -50,6 +49,10 @@ class Totals(NamedTuple):
         """Return the values of `BY_RUN`."""
         return [self.regret.total, self.reward.total, self.optimal, self.recommends_best]
 
+    def carries(self) -> list[Any]:
+        """Return what rounding has left out of the first of those."""
+        return [self.regret.carry, self.reward.carry]
+
 
 class Progress(NamedTuple):
     """All there is to a run between chunks."""
@@ -68,9 +71,14 @@ def _first_progress(run: Run, states: States) -> Progress:
 
 
 def _counted(pulls: Array, arm: Array) -> Array:
-    if pulls.size > UNROLL_LIMIT:
+    def by_index(pulls: Array, arm: Array) -> Array:
         return pulls.at[arm].add(1)
-    return pulls + (arm == lax.iota(np.int32, pulls.size))  # XLA's scatter is slower than this for a few
+
+    def by_comparing(pulls: Array, arm: Array) -> Array:  # XLA's scatter is slower than this for a few
+        return pulls + (arm == lax.iota(np.int32, pulls.size))
+
+    under_xla = by_comparing if pulls.size <= 24 else by_index
+    return lax.platform_dependent(pulls, arm, fused_cpu=by_index, fused_gpu=by_index, default=under_xla)
 
 
 def _flattened(states: States) -> list[Array]:

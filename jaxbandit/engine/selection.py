@@ -13,7 +13,7 @@ from jaxbandit.core.errors import FallbackWarning, InputError
 from jaxbandit.engine import limits
 from jaxbandit.engine.base import Engine
 from jaxbandit.engine.cpu import CpuEngine
-from jaxbandit.engine.cuda import CudaEngine
+from jaxbandit.engine.cuda import CudaEngine, capability_of
 from jaxbandit.engine.model import Model
 from jaxbandit.engine.recording import Types, types_of
 from jaxbandit.engine.xla import XlaEngine
@@ -24,8 +24,7 @@ ENGINES = ("auto", "fused", "xla")
 
 
 def can_fuse(device: Any) -> bool:
-    capability = str(getattr(device, "compute_capability", ""))  # AMD's GPUs give a name here
-    return device.platform == "cpu" or (capability.replace(".", "").isdecimal() and float(capability) >= OLDEST_GPU)
+    return device.platform == "cpu" or (capability_of(device) or 0) >= OLDEST_GPU
 
 
 def automatic_choice(device: Any) -> str:

@@ -13,12 +13,12 @@ from jax import Array, lax
 from jaxbandit.core import keys
 from jaxbandit.core.base import Environment, Observation, Policy, Spec, State
 from jaxbandit.core.checks import MAX_STEPS, whole_number
-from jaxbandit.core.choice import argmax_probabilities
+from jaxbandit.core.choice import NAN_ARM, argmax_probabilities
 from jaxbandit.core.keys import Purpose, step_key
 from jaxbandit.core.states import reads, settled_state
 from jaxbandit.engine import contract
 from jaxbandit.engine.feedback import Courier, Post
-from jaxbandit.engine.nan_scores import reporting_nan_scores
+from jaxbandit.engine.nan_scores import Flags, covering, tracked
 from jaxbandit.fuse.arrays import UNROLL_LIMIT
 
 #: The jitted function whose result an engine may keep until its argument changes.
@@ -30,6 +30,7 @@ class States(NamedTuple):
     env: State
     post: Post | None = None
     best_mean: Array | None = None  # if there are many arms, and their means never change
+    nan_flags: Flags = ()  # of the policy's state
 
 
 class Pull(NamedTuple):
@@ -95,7 +96,9 @@ def _foreseen(t: Array) -> Array:
 
     Each step then need not wait for it.
     """
-    return _eight_steps(t & ~7)[(t & 7).astype(np.uint32)]
+    return lax.platform_dependent(
+        t, fused_cpu=lambda t: _eight_steps(t & ~7)[(t & 7).astype(np.uint32)], default=lambda t: t
+    )
 
 
 def capped(arm: Array, arms: int) -> Array:
@@ -120,30 +123,37 @@ class Run:
         return self._informed(_situation(self.env, states.env, t)[0], states.post)
 
     def plain_step(self, states: States, t: Array) -> tuple[States, Pull]:
-        (policy, env), (state, world, post, best_mean) = (self.policy, self.env), states
+        (policy, env), (state, world, post, best_mean, flags) = (self.policy, self.env), states
         key = functools.partial(step_key, self.key, t)
         obs, means = _situation(env, world, _foreseen(t))
         seen = self._informed(obs, post)
-        chosen = reporting_nan_scores(
-            lambda: contract.checked_arm(policy, policy.select(key(Purpose.SELECT), state, seen))
+        chosen, (is_nan,) = tracked(
+            lambda state: contract.checked_arm(policy, policy.select(key(Purpose.SELECT), state, seen)), state, flags
         )
+        chosen = chosen if is_nan is None else jnp.where(is_nan, NAN_ARM, chosen)
         # Without these barriers, XLA works the arm and the reward out again for each thing that reads them.
         arm = capped(chosen := lax.optimization_barrier(chosen), means.size)
         reward = contract.checked_reward(env, env.reward(key(Purpose.REWARD), world, obs, arm))
         reward = lax.optimization_barrier(reward)
-        if self.courier and post:
-            state, post = self.courier.delivered(self.courier.sent(post, state, seen, arm, reward), state, t)
-        else:
-            state = policy.update(key(Purpose.UPDATE), state, obs, arm, reward)
-        following = States(state, env.advance(key(Purpose.ADVANCE), world, obs, arm), post, best_mean)
+
+        def learn(state: State) -> tuple[State, Post | None]:
+            if self.courier and post:
+                return self.courier.delivered(self.courier.sent(post, state, seen, arm, reward), state, t)
+            return policy.update(key(Purpose.UPDATE), state, obs, arm, reward), None
+
+        (state, following_post), following_flags = tracked(learn, state, flags)
+        following_flags = following_flags[: len(jax.tree.leaves(state))]
+        following_flags = covering(following_flags, flags) if len(flags) == len(following_flags) else following_flags
+        following_world = env.advance(key(Purpose.ADVANCE), world, obs, arm)
+        following = States(state, following_world, following_post, best_mean, following_flags)
         return following, Pull(chosen, reward, *_shortfall(env, means, self.spec.steps, arm, best_mean), obs.context)
 
     def start(self) -> States:
-        state = self.policy.init(step_key(self.key, 0, Purpose.POLICY_INIT), self.spec)
+        state, flags = tracked(lambda _: self.policy.init(step_key(self.key, 0, Purpose.POLICY_INIT), self.spec), ())
         post = self.courier.empty(jax.tree.map(jnp.asarray, state)) if self.courier else None
         world = self.env.init(key := step_key(self.key, 0, Purpose.PROBLEM))
         best_mean = _steady_best_mean(self.env, world, key) if self.spec.arms > UNROLL_LIMIT else None
-        first: Any = States(state, world, post, best_mean)
+        first: Any = States(state, world, post, best_mean, flags)
         while True:  # types only widen, so this ends
             second, _ = jax.eval_shape(self.step, first, np.int32(1))
             settled = States(
@@ -151,6 +161,7 @@ class Run:
                 settled_state(self.env, "advance", first.env, second.env),
                 post,
                 best_mean,
+                covering(first.nan_flags, second.nan_flags),
             )
             if jax.tree.map(jax.typeof, settled) == jax.tree.map(jax.typeof, first):
                 return settled
@@ -159,10 +170,15 @@ class Run:
     def recommends_best(self, states: States, t: Array, pulls: Array) -> Array:
         """Return the chance that the arm recommended after step `t` is a best one, with ties broken at random."""
         obs, means = _situation(self.env, states.env, t)
-        scores = self.policy.recommendation_scores(states.policy, obs)
-        scores = pulls if scores is None else contract.checked_scores(self.policy, scores, self.spec)
+
+        def scored(state: State) -> Array:
+            scores = self.policy.recommendation_scores(state, obs)
+            return pulls if scores is None else contract.checked_scores(self.policy, scores, self.spec)
+
+        scores, (is_nan,) = tracked(scored, states.policy, states.nan_flags)
         _, best = _shortfall(self.env, means, self.spec.steps, jnp.arange(self.spec.arms), states.best_mean)
-        return jnp.sum(argmax_probabilities(scores) * best)
+        chance = jnp.sum(argmax_probabilities(scores) * best)
+        return chance if is_nan is None else jnp.where(is_nan.any(), jnp.nan, chance)
 
 
 def check_pulls(policy: Policy, env: Environment, spec: Spec, pulls: Pull) -> Array:

@@ -53,5 +53,5 @@ class XlaEngine(DeviceEngine):
     def from_runs(self, array: np.ndarray) -> np.ndarray:
         return array
 
-    def compiler_options(self) -> dict[str, Any] | None:
-        return COMPILER_OPTIONS.get(self.jax_device.platform)
+    def compiler_options(self, platform: str) -> dict[str, Any]:
+        return super().compiler_options(platform) | COMPILER_OPTIONS.get(platform, {})

@@ -9,6 +9,7 @@ from jaxbandit.core import draws
 from jaxbandit.core.base import Environment, Observation, State
 from jaxbandit.core.checks import FINITE, NON_NEGATIVE, PROBABILITY, Interval, one_of
 from jaxbandit.core.families import FAMILIES
+from jaxbandit.core.multiply_add import multiply_add
 from jaxbandit.core.settings import setting
 
 #: The means that each family can have.
@@ -35,7 +36,7 @@ class FamilyArms(Environment):
         if self.reward_family == "bernoulli":
             return draws.bernoulli(key, mean).astype(float)
         if self.reward_family == "gaussian":
-            return mean + vars(self)["std"] * draws.normal(key)
+            return multiply_add(vars(self)["std"], draws.normal(key), mean)
         return draws.poisson(key, mean) if self.reward_family == "poisson" else mean * draws.exponential(key)
 
 

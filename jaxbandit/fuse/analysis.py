@@ -56,6 +56,7 @@ class Analysis:
             if isinstance(statement, Value):
                 self._flows([*statement.args, *([statement.buffer] if statement.buffer else [])], statement)
                 continue
+            assert isinstance(statement, Store | Loop | Branch), "a pass must first place each indexed array"
             self._needs.add([statement], parent)
             if isinstance(statement, Store):
                 self._store(statement, block)

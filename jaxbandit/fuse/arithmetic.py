@@ -1,24 +1,50 @@
 """XLA's meaning for the scalar operations that LLVM leaves undefined or defines otherwise."""
 
+import operator
+from collections.abc import Callable
+
 import numpy as np
 
 from jaxbandit.fuse.program import Operand, Value
 
 
+def add(a: Value, b: Value) -> Value:
+    return a | b if a.dtype.kind == "b" else a + b
+
+
+def multiply(a: Value, b: Value) -> Value:
+    return a & b if a.dtype.kind == "b" else a * b
+
+
+def multiply_add(a: Value, b: Operand, c: Operand) -> Value:
+    """Return a · b + c, rounded once."""
+    return a.apply("fma", b, c) if a.dtype.kind == "f" else add(multiply(a, a.like(b)), a.like(c))
+
+
 def minimum(a: Value, b: Operand) -> Value:
-    return _extreme(a, a.like(b), "lt", "min", "and")
+    """A NaN passes through, and −0 is less than 0."""
+    return a.apply("and" if a.dtype.kind == "b" else "min", b)
 
 
 def maximum(a: Value, b: Operand) -> Value:
-    return _extreme(a, a.like(b), "gt", "max", "or")
+    return a.apply("or" if a.dtype.kind == "b" else "max", b)
 
 
-def _extreme(a: Value, b: Value, beats: str, for_integers: str, for_bools: str) -> Value:
-    if a.dtype.kind != "f":
-        return a.apply(for_bools if a.dtype.kind == "b" else for_integers, b)
-    if b.constant is not None:  # a NaN in the second place passes through for free
-        a, b = b, a
-    return (a.apply(beats, b) | a.is_nan()).select(a, b)
+#: The ways in which an update can meet the old value.
+COMBINERS: dict[str, Callable[[Value, Value], Value]] = {
+    "set": lambda _, new: new,
+    "add": add,
+    "sub": operator.sub,
+    "mul": multiply,
+    "min": minimum,
+    "max": maximum,
+}
+
+
+def combined(how: str, enabled: Value, old: Value, update: Value) -> Value:
+    if how == "add" and old.dtype.kind in "iu":
+        return old + enabled.select(update, 0)  # for a count, this is one instruction
+    return enabled.select(COMBINERS[how](old, update), old)
 
 
 def clamp(low: Operand, x: Value, high: Operand) -> Value:

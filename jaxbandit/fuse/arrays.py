@@ -84,7 +84,7 @@ class Array(abc.ABC):
 
 
 class Registers(Array):
-    """One value for each element. An index that is not known until the kernel runs becomes a tree of selects."""
+    """One value for each element. An index that is not known until the kernel runs makes a `Pick`."""
 
     def __init__(self, program: Program, shape: Shape, dtype: np.dtype, elements: Iterable[Value]) -> None:
         super().__init__(program, shape, dtype)
@@ -94,7 +94,7 @@ class Registers(Array):
         return self._pick(index, 0, 0) if self.size else self.program.constant(0, self.dtype)
 
     def nearest(self, index: Index) -> Value:
-        return self[index]  # the tree of selects clamps by itself
+        return self[index]  # which clamps by itself
 
     def _pick(self, index: Index, axis: int, offset: int) -> Value:
         if axis == len(self.shape):
@@ -103,14 +103,8 @@ class Registers(Array):
         if not isinstance(position, Value):
             return self._pick(index, axis + 1, offset * length + min(max(position, 0), length - 1))
 
-        # A tree on the position's bits is shallow, and needs few masks.
-        position = clamp(0, position, length - 1)
         options = [self._pick(index, axis + 1, offset * length + option) for option in range(length)]
-        for bit in range((length - 1).bit_length()):
-            is_set = (position << 31 - bit) < 0
-            pairs = (options[n : n + 2] for n in range(0, len(options), 2))
-            options = [is_set.select(pair[-1], pair[0]) for pair in pairs]
-        return options[0]
+        return self.program.pick(options, clamp(0, position, length - 1))
 
 
 class Stored(Array):

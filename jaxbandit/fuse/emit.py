@@ -30,9 +30,10 @@ class Function:
 def emit(program: Program, lanes: int, memory: type[Memory], attributes: str) -> Function:
     emitter = _Emitter(program, lanes, memory)
     emitter.block(program.entry, None)
-    pointers = [*(emitter.memory.pointers[buffer] for buffer in program.arguments), "%scratch"]
+    pointers = [*emitter.memory.parameters, "%scratch"]
     parameters = [*(f"ptr noalias {pointer}" for pointer in pointers), str(memory.position), str(LANES_IN_USE)]
     lines = [
+        *emitter.memory.globals,
         *emitter.writer.declarations,
         f"define internal void @lanes({', '.join(parameters)}) {attributes} {{",
         "entry:",
@@ -81,6 +82,7 @@ class _Emitter:
             elif isinstance(statement, Loop):
                 self.loop(statement, mask)
             else:
+                assert isinstance(statement, Branch)
                 self.branch(statement, mask)
 
     def place(self, index: Value, row: Row | None) -> Place:

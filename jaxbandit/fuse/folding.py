@@ -20,8 +20,6 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "or": operator.or_,
     "shl": operator.lshift,
     "shr": operator.rshift,
-    "min": min,
-    "max": max,
     "sqrt": np.sqrt,
     "mulhi": lambda a, b: int(a) * int(b) >> 8 * a.itemsize,
 }
@@ -36,6 +34,8 @@ def fold(op: str, constants: Sequence[Any], dtype: np.dtype) -> Any:
             return constants[0].astype(dtype)
         if op == "view":
             return constants[0].view(dtype)
+        if op in ("min", "max") and dtype.kind != "f":
+            return min(constants) if op == "min" else max(constants)
         return _FOLDS[op](*constants) if op in _FOLDS else None
 
 

@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from jaxbandit.fuse.arithmetic import absolute, minimum, signed
+from jaxbandit.fuse.arithmetic import absolute, minimum, multiply_add, signed
 from jaxbandit.fuse.program import Operand, Value
 
 # ln 2 in two parts. The first has 9 bits, so its product with any exponent is exact.
@@ -22,9 +22,10 @@ def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
     """Use Horner's rule, after pairing the terms of a long polynomial (Estrin's scheme) to shorten its chain."""
     terms = [x.like(coefficient) for coefficient in coefficients]
     while len(terms) > 6:
-        terms = [terms[n + 1] * x + terms[n] if n + 1 < len(terms) else terms[n] for n in range(0, len(terms), 2)]
+        pairs = (terms[n : n + 2] for n in range(0, len(terms), 2))
+        terms = [multiply_add(pair[1], x, pair[0]) if pair[1:] else pair[0] for pair in pairs]
         x = x * x
-    return functools.reduce(lambda higher, term: higher * x + term, reversed(terms))
+    return functools.reduce(lambda higher, term: multiply_add(higher, x, term), reversed(terms))
 
 
 @functools.cache
@@ -49,22 +50,19 @@ def _expm1_ratio(r: float) -> float:
     return math.expm1(r) / r
 
 
-def _small_expm1(r: Value) -> Value:
-    return r * _fitted(_expm1_ratio, -0.35, 0.35, r)
-
-
 def exp(x: Value) -> Value:
     info = np.finfo(x.dtype)
     rounder = 1.5 * 2.0**info.nmant  # adding it leaves the nearest integer in the low bits
-    shifted = x * math.log2(math.e) + rounder
+    shifted = multiply_add(x, math.log2(math.e), rounder)
     n = shifted - rounder
-    mantissa = 1 + _small_expm1(x - n * _LN2_HEAD - n * _LN2_TAIL)
+    r = multiply_add(n, -_LN2_TAIL, multiply_add(n, -_LN2_HEAD, x))
+    mantissa = multiply_add(r, _fitted(_expm1_ratio, -0.35, 0.35, r), 1)
     scaled = (signed(mantissa) + (signed(shifted) << info.nmant)).view(x.dtype)
     return (x < math.log(info.max)).select((x > math.log(info.tiny)).select(scaled, 0), x + np.inf)
 
 
 def expm1(x: Value) -> Value:
-    return (absolute(x) < 0.35).select(_small_expm1(x), exp(x) - 1)
+    return (absolute(x) < 0.35).select(x * _fitted(_expm1_ratio, -0.35, 0.35, x), exp(x) - 1)
 
 
 def _atanh_excess(z: float) -> float:
@@ -78,15 +76,15 @@ def _log_parts(x: Value) -> tuple[Value, Value]:
     lowest_mantissa = signed(x.like(math.sqrt(0.5)))
     offset = signed(x) - lowest_mantissa
     f = ((offset & (1 << info.nmant) - 1) + lowest_mantissa).view(x.dtype) - 1
-    s = f / (2 + f)  # ln(1 + f) = 2 atanh(s)
+    s = f.apply("ratio", 2 + f)  # ln(1 + f) = 2 atanh(s)
     z = s * s
     exponent = (offset >> info.nmant).cast(np.int32).cast(x.dtype)
-    return exponent, f - s * (f - z * _fitted(_atanh_excess, -0.03, 0.03, z))
+    return exponent, multiply_add(-s, multiply_add(-z, _fitted(_atanh_excess, -0.03, 0.03, z), f), f)
 
 
 def _log_of_positive(x: Value) -> Value:
     exponent, rest = _log_parts(x)
-    return exponent * math.log(2) + rest
+    return multiply_add(exponent, math.log(2), rest)
 
 
 def _with_edges(x: Value, logarithm: Value) -> Value:
@@ -101,7 +99,7 @@ def log(x: Value) -> Value:
 
 def log2(x: Value) -> Value:
     exponent, rest = _log_parts(x)
-    return _with_edges(x, rest * math.log2(math.e) + exponent)
+    return _with_edges(x, multiply_add(rest, math.log2(math.e), exponent))
 
 
 def log1p(x: Value) -> Value:
@@ -146,6 +144,6 @@ def _erf_inv_ratio(u: float) -> float:
 
 def erf_inv(x: Value) -> Value:
     gap = (1 - x) * (1 + x)
-    u = 8 / (8 - _log_of_positive(gap))
+    u = x.like(8).apply("ratio", 8 - _log_of_positive(gap))
     ratio = _fitted(_erf_inv_ratio, 8 / (8 - math.log(np.finfo(x.dtype).eps)), 1, u)
     return x * (gap > 0).select(ratio, gap.equals(0).select(x.like(np.inf), np.nan))

@@ -1,7 +1,8 @@
 """Writes single LLVM instructions, as text, for scalars and vectors alike."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,12 +38,14 @@ def literal(number: Any, dtype: Any, lanes: int = 1) -> Register:
     return Register(text if lanes == 1 else f"splat ({llvm_type(dtype)} {text})", dtype, lanes)
 
 
-# For floats, signed integers, and unsigned integers or bools. "contract" allows fused multiply-adds, as XLA does.
+# For floats, signed integers, and unsigned integers or bools. No flag lets LLVM fuse a product into a sum: it would do
+# so in one place and not in another, and differently for each target. Only an explicit "fma" is fused.
 _BINARY = {
-    "add": ("fadd contract", "add", "add"),
-    "sub": ("fsub contract", "sub", "sub"),
-    "mul": ("fmul contract", "mul", "mul"),
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
     "div": ("fdiv", "sdiv", "udiv"),
+    "ratio": ("fdiv", "", ""),  # of numbers far from overflow and underflow, which a GPU then need not check for
     "rem": ("", "srem", "urem"),
     "shl": ("", "shl", "shl"),
     "shr": ("", "ashr", "lshr"),
@@ -52,10 +55,10 @@ _BINARY = {
     "ne": ("fcmp une", "icmp ne", "icmp ne"),
 }
 _INTRINSICS = {
-    **{op: (op, "", "") for op in ("sqrt", "floor", "ceil", "round", "roundeven", "copysign")},
+    **{op: (op, "", "") for op in ("fma", "sqrt", "floor", "ceil", "round", "roundeven", "copysign")},
     "abs": ("fabs", "", ""),
-    "min": ("", "smin", "umin"),
-    "max": ("", "smax", "umax"),
+    "min": ("minimum", "smin", "umin"),
+    "max": ("maximum", "smax", "umax"),
     "popcount": ("", "ctpop", "ctpop"),
     "clz": ("", "ctlz", "ctlz"),
 }
@@ -95,6 +98,30 @@ class Writer:
         self.label = label
         self.lines.append(f"{label}:")
 
+    @contextlib.contextmanager
+    def only_if(self, condition: Register) -> Iterator[None]:
+        then, end = self.fresh("then"), self.fresh("end")
+        self.write(f"br {condition}, label %{then}, label %{end}")
+        self.start(then)
+        yield
+        self.write(f"br label %{end}")
+        self.start(end)
+
+    @contextlib.contextmanager
+    def counting(self, first: Register, stop: int) -> Iterator[Register]:
+        """Loop over what is written within, with a counter from `first` up to but not including `stop`."""
+        before, (top, again), following = self.label, map(self.fresh, ("loop", "again")), self.fresh()
+        self.write(f"br label %{top}")
+        self.start(top)
+        counter = self.assign(f"phi {first.type} [{first.name}, %{before}], [{following}, %{again}]", first.dtype, 1)
+        with self.only_if(self.op("lt", counter, literal(stop, first.dtype))):
+            yield counter
+            self.write(f"br label %{again}")
+            self.start(again)
+            self.write(f"{following} = add {counter}, 1")
+            self.write(f"br label %{top}")
+            self.start(self.fresh("unreached"))
+
     def call(self, function: str, result: str, *arguments: object) -> str:
         """Return the text of a call, and declare the function. Each argument is its type, a space, and its value."""
         types = [
@@ -104,8 +131,9 @@ class Writer:
         self.declarations[f"declare {result} @{function}({', '.join(types)})"] = None
         return f"call {result} @{function}({', '.join(map(str, arguments))})"
 
-    def load(self, address: str, dtype: np.dtype, lanes: int) -> Register:
-        return self.assign(f"load {llvm_type(dtype, lanes)}, {address}, align {dtype.itemsize}", dtype, lanes)
+    def load(self, address: str, dtype: np.dtype, lanes: int, alignment: int | None = None) -> Register:
+        text = f"load {llvm_type(dtype, lanes)}, {address}, align {alignment or dtype.itemsize}"
+        return self.assign(text, dtype, lanes)
 
     def store(self, address: str, value: Register) -> None:
         self.write(f"store {value}, {address}, align {value.dtype.itemsize}")
@@ -160,6 +188,8 @@ class Writer:
             return self.assign(f"select {first}, {args[1]}, {args[2]}", args[1].dtype, lanes)
         if op == "neg":
             return self.assign(f"fneg {first}", first.dtype, lanes)
+        if op == "rough_reciprocal":
+            return self.assign(self.call("llvm.nvvm.rcp.approx.ftz.f", first.type, first), first.dtype, lanes)
         if op == "mulhi":
             return self._high_product(*args)
         if op in ("cast", "view"):

@@ -1,5 +1,7 @@
 """All that depends on the version of JAX or on its private attributes. It covers JAX 0.10 to 0.12."""
 
+import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,6 +9,8 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
+from jax._src.source_info_util import user_frame
 from jax.extend import source_info_util
 from jax.extend.core import JaxprEqn
 
@@ -24,9 +28,21 @@ def opened(jaxpr: Any) -> tuple[Any, list[Any]]:
     return getattr(jaxpr, "jaxpr", jaxpr), list(getattr(jaxpr, "consts", ()))
 
 
+def inner_jaxprs(eqn: JaxprEqn) -> list[Any]:
+    """Return those that a call, a branch or a loop holds."""
+    name = eqn.primitive.name
+    held = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",)}.get(name, [CALLS[name]] if name in CALLS else [])
+    return list(eqn.params["branches"]) if name == "cond" else [eqn.params[parameter] for parameter in held]
+
+
+def as_if_at(eqn: JaxprEqn) -> contextlib.AbstractContextManager[Any]:
+    """Have new equations come from the line that made `eqn`."""
+    return source_info_util.user_context(eqn.source_info.traceback)
+
+
 def replay(eqn: JaxprEqn, operands: Sequence[Any]) -> list[Any]:
     """Apply an equation to new operands, as if from the line that first made it."""
-    with source_info_util.user_context(eqn.source_info.traceback), eqn.ctx.manager:
+    with as_if_at(eqn), eqn.ctx.manager:
         results = eqn.primitive.bind(*operands, **eqn.primitive.get_bind_params(eqn.params))
     return results if eqn.primitive.multiple_results else [results]
 
@@ -37,8 +53,29 @@ def traced_as(eqn: JaxprEqn, function: Callable[..., Any]) -> Any:
     return jax.make_jaxpr(function)(*types)
 
 
+def is_batched_loop(eqn: JaxprEqn) -> bool:
+    return bool(opened(eqn.params["cond_jaxpr"])[0].outvars[0].aval.shape)
+
+
+def _while_any(eqn: JaxprEqn, *operands: Any) -> Any:
+    """Do what a loop under vmap does: go on until all are done, and let those that are stand still."""
+    cut, later_cut = eqn.params["cond_nconsts"], eqn.params["cond_nconsts"] + eqn.params["body_nconsts"]
+
+    def going(state: list[Any]) -> Any:
+        return called(eqn.params["cond_jaxpr"], *operands[:cut], *state)[0]
+
+    def advance(state: list[Any]) -> list[Any]:
+        moves, following = going(state), called(eqn.params["body_jaxpr"], *operands[cut:later_cut], *state)
+        spread = (lax.broadcast_in_dim(moves, part.shape, range(moves.ndim)) for part in state)
+        return list(map(lax.select, spread, following, state))
+
+    return lax.while_loop(lambda state: going(state).any(), advance, list(operands[later_cut:]))
+
+
 def in_plainer_terms(eqn: JaxprEqn) -> Callable[..., Any]:
-    """Return JAX's own code for ``random_gamma``, or for a high-level primitive such as 0.12's ``searchsorted``."""
+    """Return code for a batched loop, ``random_gamma``, or a high-level primitive such as 0.12's ``searchsorted``."""
+    if eqn.primitive.name == "while":
+        return functools.partial(_while_any, eqn)
     if eqn.primitive.name != "random_gamma":
         return lambda *operands: eqn.primitive.to_lojax(*operands, **eqn.params)
     module = importlib.import_module("jax._src.random.core")
@@ -78,6 +115,12 @@ def trace(function: Callable[..., Any], *types: tuple[tuple[int, ...], np.dtype]
 def source_line(eqn: JaxprEqn) -> str:
     """Return the innermost line outside JAX that led to `eqn`."""
     return source_info_util.summarize(eqn.source_info)
+
+
+def source_file(eqn: JaxprEqn) -> str:
+    """Return the file of that line."""
+    frame = user_frame(eqn.source_info.traceback)
+    return frame.file_name if frame else ""
 
 
 def calls_into_jax(eqn: JaxprEqn) -> bool:

@@ -21,7 +21,7 @@ _LAZY_COST, _STREAMED_COST = 12, 100
 _ONE_PASS = ("reduce_", "argm", "cum", "reshape", "squeeze", "slice")
 
 
-def lower(jaxpr: Any, shared_inputs: int, pooled_outputs: int, memoised: Sequence[str]) -> Program:
+def lower(jaxpr: Any, shared_inputs: int, pooled_outputs: int, memoised: Sequence[str], platform: str) -> Program:
     """Return the program for one lane. Its arguments are the jaxpr's inputs, any tables, and then its outputs.
 
     Args:
@@ -35,7 +35,7 @@ def lower(jaxpr: Any, shared_inputs: int, pooled_outputs: int, memoised: Sequenc
         Stored(program, shape, program.argument("shared" if n < shared_inputs else "lane", dtype, math.prod(shape)))
         for n, (shape, dtype) in enumerate(planes(inner.invars))
     ]
-    results = _Walker(program, memoised).call(jaxpr, [arrays.loaded(array) for array in inputs])
+    results = _Walker(program, memoised, platform).call(jaxpr, [arrays.loaded(array) for array in inputs])
     streams = [result.buffer if isinstance(result, Stored) else None for result in results]
     outputs = [
         program.argument("pooled" if n < pooled_outputs else "lane", x.dtype, x.size) for n, x in enumerate(results)
@@ -52,8 +52,8 @@ def lower(jaxpr: Any, shared_inputs: int, pooled_outputs: int, memoised: Sequenc
 
 
 class _Walker:
-    def __init__(self, program: Program, memoised: Sequence[str]) -> None:
-        self.program, self.memoised = program, memoised
+    def __init__(self, program: Program, memoised: Sequence[str], platform: str) -> None:
+        self.program, self.memoised, self.platform = program, memoised, platform
 
     def call(self, closed: Any, operands: Sequence[Array], owned: Sequence[Array] = ()) -> list[Array]:
         """Lower a jaxpr in place. It may overwrite the operands in `owned`."""
@@ -70,7 +70,7 @@ class _Walker:
         for eqn in equations:
             donated = [array for var in spare if any(var is operand for operand in eqn.invars) for array in bound[var]]
             try:
-                site = Site(self.program, eqn, self.call, donated, self.memoised)
+                site = Site(self.program, eqn, self.call, donated, self.memoised, self.platform)
                 self._bind(bound, eqn.outvars, _applied_once(site, [read(var) for var in eqn.invars]), streamed)
             except UnsupportedError as error:
                 # JAX's own jitted functions are traced once, so the lines inside them belong to their first caller.

@@ -37,9 +37,12 @@ class Memory(abc.ABC):
 
     def __init__(self, program: Program, writer: Writer, lanes: int, varying: Container[object]) -> None:
         self.writer, self.lanes, self.varying = writer, lanes, varying
-        self.pointers = {buffer: f"%argument{n}" for n, buffer in enumerate(program.arguments)}
+        self.parameters = [f"%argument{n}" for n in range(len(program.arguments))]
+        self.pointers = dict(zip(program.arguments, self.parameters, strict=True))
         #: Lines for the top of the function.
         self.allocations: list[str] = []
+        #: Lines for the top of the module.
+        self.globals: list[str] = []
         self.scratch_bytes = 0
 
     @abc.abstractmethod
@@ -51,8 +54,8 @@ class Memory(abc.ABC):
         """Move an offset from the group's first copy of an element to this lane's."""
 
     @abc.abstractmethod
-    def pool(self, buffer: Buffer, at: Register, value: Register) -> None:
-        """Take `value` into the Moments of element `at`, which is in range."""
+    def pool(self, buffer: Buffer, place: Place, value: Register) -> None:
+        """Take `value` into the Moments of the element at `place`."""
 
     def width(self, buffer: Buffer) -> int:
         return self.lanes if buffer in self.varying else 1
@@ -75,7 +78,7 @@ class Memory(abc.ABC):
         writer, stored = self.writer, stored_type(buffer)
         value = writer.spread(value, self.width(buffer))
         if buffer.kind == "pooled":
-            self.pool(buffer, self.clamped(self.flat(place), buffer.size), value)
+            self.pool(buffer, place, value)
             return
         if mask:
             value = writer.op("select", mask, value, self.load(buffer, place))
@@ -86,11 +89,6 @@ class Memory(abc.ABC):
         else:
             name, everywhere = f"llvm.masked.scatter.{overload(value)}.v{value.lanes}p0", literal(1, bool, value.lanes)
             writer.write(writer.call(name, "void", value, address, f"i32 {stored.itemsize}", everywhere))
-
-    def moment_terms(self, value: Register, pivot: Register, lane: Register) -> tuple[Register, Register]:
-        counted = self.writer.op("lt", lane._replace(dtype=INT), LANES_IN_USE)
-        difference = self.writer.op("select", counted, self.writer.op("sub", value, pivot), literal(0, value.dtype))
-        return difference, self.writer.op("mul", difference, difference)
 
     def clamped(self, index: Register, size: int) -> Register:
         if index.most is not None and index.most < size:
@@ -127,18 +125,25 @@ class Memory(abc.ABC):
         if buffer.size * self.stride(buffer) >= 2**29:  # offsets are 32 bits
             raise UnsupportedError(f"an array of {buffer.size:,} elements")
         if buffer not in self.pointers:
-            name = self.pointers[buffer] = self.writer.fresh("%buffer")
-            size = buffer.size * self.stride(buffer) * buffer.dtype.itemsize
-            if is_on_stack(buffer):
-                self.allocations.append(f"  {name} = alloca [{size} x i8], align {ALIGNMENT}")
-            else:
-                self.allocations.append(f"  {name} = getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}")
-                self.scratch_bytes += -(-size // ALIGNMENT) * ALIGNMENT
+            self.pointers[buffer] = self.allocate(buffer)
         return self.pointers[buffer]
+
+    def allocate(self, buffer: Buffer) -> str:
+        """Find room for a temporary, and return its pointer."""
+        size = buffer.size * self.stride(buffer) * buffer.dtype.itemsize
+        if is_on_stack(buffer):
+            return self.at_the_top(f"alloca [{size} x i8], align {ALIGNMENT}")
+        start, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + -(-size // ALIGNMENT) * ALIGNMENT
+        return self.at_the_top(f"getelementptr i8, ptr %scratch, i64 {start}")
+
+    def at_the_top(self, instruction: str) -> str:
+        name = self.writer.fresh("%buffer")
+        self.allocations.append(f"  {name} = {instruction}")
+        return name
 
 
 def is_on_stack(buffer: Buffer) -> bool:
-    return buffer.kind in ("local", "cache") and buffer.size <= UNROLL_LIMIT
+    return buffer.kind in ("local", "cache") and buffer.size <= UNROLL_LIMIT and not buffer.is_indexed
 
 
 def stored_type(buffer: Buffer) -> np.dtype:

@@ -92,7 +92,7 @@ class Buffer:
     Kinds:
         shared: An input that all lanes read alike.
         lane: An input or output of which each lane has its own.
-        pooled: An output that receives moments over all lanes; see `Source`. Each element is written once.
+        pooled: An output that receives moments over all lanes; see `Source`. Each element is written once, in order.
         local: A temporary of the block that made it.
         cache: A temporary that inactive lanes may write too.
     """
@@ -101,8 +101,10 @@ class Buffer:
     dtype: np.dtype
     size: int
     owner: Block
-    #: Whether each element is written once and has not been read, so that it could as well be an output.
+    #: Whether each element is written once, in order, and has not been read, so that it could as well be an output.
     is_stream: bool = False
+    #: Whether it is small, yet must lie where a computed index can reach it, and so not in registers.
+    is_indexed: bool = False
 
 
 class Row(NamedTuple):
@@ -143,13 +145,43 @@ class Branch:
     results: Sequence[Value]
 
 
-Statement: TypeAlias = Value | Store | Loop | Branch
+@dataclass(eq=False)
+class Pick:
+    """``result = elements[index]``, for an index that is in range. A pass makes it into selects or a load."""
+
+    elements: tuple[Value, ...]
+    index: Value
+    result: Value
+
+
+@dataclass(eq=False)
+class Update:
+    """``results`` are `elements`, but that the one at `index` is combined with `operand`, if it exists and `enabled`.
+
+    `how` is a name in `arithmetic.COMBINERS`. A pass makes it into selects or a store.
+    """
+
+    elements: tuple[Value, ...]
+    index: Value
+    enabled: Value
+    how: str
+    operand: Value
+    results: tuple[Value, ...]
+
+
+Statement: TypeAlias = Value | Store | Loop | Branch | Pick | Update
 
 
 @dataclass(eq=False)
 class Block:
     parent: Block | None = None
     statements: list[Statement] = field(default_factory=list)
+
+
+def blocks_of(statement: Statement) -> Sequence[Block]:
+    if isinstance(statement, Loop):
+        return statement.test, statement.body
+    return statement.blocks if isinstance(statement, Branch) else ()
 
 
 @dataclass(eq=False)
@@ -260,10 +292,32 @@ class Program:
     def store(self, buffer: Buffer, index: Value | int, value: Value, row: Row | None = None) -> None:
         self.block.statements.append(Store(buffer, self.index(index), value, row))
 
+    def pick(self, elements: Sequence[Value], index: Value) -> Value:
+        def added() -> Value:
+            (result,) = self._fresh("result", elements[:1])
+            self.block.statements.append(Pick(tuple(elements), index, result))
+            return result
+
+        return elements[0] if len(set(elements)) == 1 else self.once(("pick", index, *elements), added)
+
+    def update(self, elements: Sequence[Value], index: Value, enabled: Value, how: str, operand: Value) -> list[Value]:
+        results = self._fresh("result", elements)
+        self.block.statements.append(Update(tuple(elements), index, enabled, how, operand, tuple(results)))
+        return results
+
     @contextlib.contextmanager
-    def _nested(self) -> Iterator[Block]:
+    def rebuilding(self, block: Block) -> Iterator[list[Statement]]:
+        """Empty `block`, yield what it held, and add new statements to it."""
+        if block is self.entry:
+            self._known.clear()
+        statements, block.statements = block.statements, []
+        with self._nested(block):
+            yield statements
+
+    @contextlib.contextmanager
+    def _nested(self, block: Block | None = None) -> Iterator[Block]:
         outer, known = self.block, len(self._known)
-        self.block = Block(outer)
+        self.block = block or Block(outer)
         yield self.block
         self.block = outer
         while len(self._known) > known:

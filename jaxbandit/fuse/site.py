@@ -11,6 +11,9 @@ from jaxbandit.fuse import arrays, jaxprs
 from jaxbandit.fuse.arrays import Array, Element, Shape
 from jaxbandit.fuse.program import Program
 
+#: What kernels are made for. Code can give each its own version with ``lax.platform_dependent``, under these names.
+CPU, GPU = "fused_cpu", "fused_gpu"
+
 
 class UnsupportedError(Exception):
     """The function uses something that cannot be compiled."""
@@ -54,6 +57,7 @@ class Site:
     donated: Sequence[Array]
     #: Names of jitted functions whose results are kept while their arguments stand still.
     memoised: Sequence[str]
+    platform: str
 
     def __getitem__(self, parameter: str) -> Any:
         return self.eqn.params[parameter]

@@ -1,4 +1,4 @@
-"""A JAX function, traced and lowered for any target."""
+"""A JAX function, traced for any target."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxbandit.fuse.lower import lower
+from jaxbandit.fuse.program import Program
 
 
 class Moments(NamedTuple):
@@ -28,15 +29,19 @@ class Source:
     Args:
         shared, own: Pytrees of anything with a shape and a dtype, as one lane sees them.
         memoised: See `lower`.
-
-    Raises:
-        UnsupportedError: If the function cannot be compiled.
     """
 
     def __init__(
         self, function: Callable[[Any, Any], tuple[Any, Any]], shared: Any, own: Any, memoised: Sequence[str] = ()
     ) -> None:
         self.shared, self.own = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (shared, own))
-        jaxpr, (self.pooled, self.separate) = jax.make_jaxpr(function, return_shape=True)(self.shared, self.own)
-        self.program = lower(jaxpr, len(jax.tree.leaves(shared)), len(jax.tree.leaves(self.pooled)), memoised)
-        self.tables = list(self.program.tables.values())
+        self.jaxpr, (self.pooled, self.separate) = jax.make_jaxpr(function, return_shape=True)(self.shared, self.own)
+        self.memoised = memoised
+
+    def compiled(self, platform: str, passes: Sequence[Callable[[Program], None]]) -> Program:
+        """Lower the function and run `passes` on it, or raise UnsupportedError."""
+        shared, pooled = (len(jax.tree.leaves(part)) for part in (self.shared, self.pooled))
+        program = lower(self.jaxpr, shared, pooled, self.memoised, platform)
+        for rewrite in passes:
+            rewrite(program)
+        return program

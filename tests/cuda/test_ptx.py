@@ -89,8 +89,8 @@ def test_the_launch_hands_over_one_pointer_for_each_parameter():
     engine = CudaEngine(built, recording.types_of(built), jax.devices("cpu")[0])
     (call,) = [line for line in engine.lowered(65).as_text().splitlines() if "__gpu$xla.gpu.ptx" in line]
     assert call.rsplit("} : (", 1)[1].count("tensor<") == len(re.findall(r"\.param \.u64", engine.kernel.ptx))
-    assert "block_x = 128 : i32" in call
-    assert "grid_x = 17 : i32" in call
+    assert "block_x = 64 : i32" in call
+    assert "grid_x = 33 : i32" in call
 
 
 def test_the_cpus_text_is_assembly():

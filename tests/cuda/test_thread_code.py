@@ -1,5 +1,7 @@
 """The code that a GPU thread runs: on the CPU by emulation, and on a GPU if there is one."""
 
+import contextlib
+
 import jax
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import jaxbandit as jb
 from jaxbandit.core.keys import SHARED_BLOCK
 from jaxbandit.engine import device, selection
 from jaxbandit.engine.cuda import CudaEngine
+from jaxbandit.engine.recording import BY_RUN
 from jaxbandit.engine.xla import XlaEngine
 from jaxbandit.fuse import CudaKernel, by_lane
 from jaxbandit.fuse.arrays import UNROLL_LIMIT
@@ -18,7 +21,7 @@ from tests.engine.test_user_code import Windowed
 from tests.fuse import cases
 from tests.fuse.lanes import COUNT, assert_matches_xla, source_for
 from tests.fuse.test_against_xla import quarters, wild_indices
-from tests.helpers import ALL_BUILT_INS, assert_same_runs_but_for_rounding, choosing, cut_finely
+from tests.helpers import ALL_BUILT_INS, choosing, cut_finely
 
 pytestmark = pytest.mark.slow
 
@@ -52,12 +55,34 @@ def on_the_cpu(*pair, **options):
         return jb.simulate(*pair, engine="fused", **options)
 
 
+def assert_same_runs(first, second):
+    xr.testing.assert_equal(first[list(BY_RUN)], second[list(BY_RUN)])
+    xr.testing.assert_allclose(first, second, rtol=1e-4, atol=1e-5)
+
+
+@contextlib.contextmanager
+def x64_everywhere(enabled=True):
+    jax.config.update("jax_enable_x64", enabled)  # not just in this thread, since the emulator runs on one of JAX's
+    try:
+        yield
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
 @pytest.mark.parametrize(
     "pair", [*ALL_BUILT_INS.values(), (Windowed(), jb.envs.GaussianTestbed(30))], ids=[*ALL_BUILT_INS, "own"]
 )
 def test_threads_play_the_runs_that_lanes_do(pair, on_threads):
     options = {"steps": 100, "runs": 163, "record": 20}  # one whole block, then a warp, then part of one
-    assert_same_runs_but_for_rounding(on_threads(*pair, **options), on_the_cpu(*pair, **options))
+    assert_same_runs(on_threads(*pair, **options), on_the_cpu(*pair, **options))
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("policy", [jb.IMED(discount=0.9), jb.EpsilonGreedy(discount=0.5)], ids=["IMED", "greedy"])
+def test_totals_that_fade_below_the_normal_numbers(policy, x64, on_threads):
+    pair, options = (policy, jb.envs.Bernoulli([0.001, 0.002, 0.003])), {"steps": 9000, "runs": 64, "record": 5}
+    with x64_everywhere(x64):
+        assert_same_runs(on_threads(*pair, **options), on_the_cpu(*pair, **options))
 
 
 SWEEP = jb.sweep(jb.EpsilonGreedy, epsilon=np.linspace(0, 1, 7)), jb.envs.Gaussian([1e4, 1e4 + 1, 1e4 - 1])
@@ -88,11 +113,8 @@ def test_the_size_of_launches_and_chunks_changes_no_bit(on_threads, monkeypatch)
 
 
 def test_float64(on_threads):
-    jax.config.update("jax_enable_x64", True)  # everywhere, since the emulator runs on a thread of JAX's
-    try:
+    with x64_everywhere():
         xr.testing.assert_allclose(*(run(*SWEEP, steps=12, runs=70) for run in (on_threads, on_the_cpu)), rtol=1e-9)
-    finally:
-        jax.config.update("jax_enable_x64", False)
 
 
 def test_a_fault_is_reported_only_from_runs_that_count(on_threads):

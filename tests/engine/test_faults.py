@@ -16,6 +16,59 @@ def scores(t):
     return jnp.array([0.0, 1.0, 0.5]).at[2].set(jnp.where(t == 7, jnp.nan, 0.5))
 
 
+def by_a_loop(t):
+    def keep_better(arm, best):
+        return jnp.where(scores(t)[arm] > scores(t)[best], arm, best)
+
+    return lax.fori_loop(0, 3, keep_better, 0)
+
+
+def by_walking(t):
+    chances = jnp.cumsum(scores(t)[::-1])
+    return lax.while_loop(lambda arm: chances[arm] < 0.7, lambda arm: arm + 1, 0)
+
+
+def by_halving(t):
+    halvings = jax.vmap(lambda x: lax.while_loop(lambda s: s[0] > 0.1, lambda s: (s[0] / 2, s[1] + 1), (x, 0))[1])
+    return halvings(scores(t)).argmax()
+
+
+#: Ways for a NaN at step 7 to decide the arm.
+ROUTES = {
+    "choice(p=)": lambda key, t: jax.random.choice(key, 3, p=scores(t) / 1.5),
+    "cumulative sum": lambda key, t: jnp.sum(jnp.cumsum(scores(t)) < jax.random.uniform(key)),
+    "searchsorted": lambda key, t: jnp.searchsorted(jnp.cumsum(scores(t)), 1.2),
+    "argsort": lambda key, t: jnp.argsort(-scores(t))[0],
+    "sorted threshold": lambda key, t: (jnp.sort(scores(t))[0] > -1).astype(int),
+    "top_k of rows": lambda key, t: lax.top_k(jnp.stack([scores(t)] * 2), 1)[1][1, 0],
+    "axis": lambda key, t: jnp.bincount(jnp.stack([scores(t)] * 4).argmax(axis=1), length=3).argmax(),
+    "scan": lambda key, t: by_a_loop(t),
+    "while": lambda key, t: by_walking(t),
+    "while under vmap": lambda key, t: by_halving(t),
+    "cond": lambda key, t: lax.cond(scores(t)[2] > 0, lambda: 1, lambda: 0),
+    "cast": lambda key, t: (2 * scores(t)[2]).astype(int),
+    "coin": lambda key, t: jax.random.bernoulli(key, scores(t)[2]).astype(int),
+    "our coin": lambda key, t: jb.draws.bernoulli(key, scores(t)[2]).astype(int),
+    "jitted helper": lambda key, t: jax.jit(lambda x: jnp.where(x > 0.7, x, 0))(scores(t)).argmax(),
+    "custom derivative": lambda key, t: jb.argmax(key, jax.nn.leaky_relu(jnp.where(scores(t) > 0, 1.0, 0))),
+    "mask, then jb.argmax": lambda key, t: jb.argmax(key, scores(t) >= 1),
+    "written into an array": lambda key, t: jnp.zeros(30, int).at[t].add(scores(t)[2] > 0)[t],
+}
+
+
+class Planning(jb.Policy):
+    """It works out its next arm when it learns, so the NaN is gone by the time that it chooses."""
+
+    def init(self, key, spec):
+        return {"next": 0, "pulls": jnp.zeros(spec.arms)}
+
+    def select(self, key, state, obs):
+        return state["next"]
+
+    def update(self, key, state, obs, arm, reward):
+        return {"next": scores(obs.t + 1).argmax(), "pulls": state["pulls"].at[arm].add(1)}
+
+
 class Paying(jb.Environment):
     odd_reward: float = 0.5
     odd_mean: float = 0.5
@@ -54,6 +107,10 @@ FAULTS = {
         "Scripted",
         "NaN score",
     ),
+    **{name: (choosing(choose), ENV, "Scripted", "NaN score") for name, choose in ROUTES.items()},
+    "through the state": (Planning(), ENV, "Planning", "NaN score"),
+    "through a wrapper": (jb.Restarting(Planning(), exploration=0, threshold=99), ENV, "Restarting", "NaN score"),
+    "through a late update": (Planning(), jb.envs.Delayed(ENV, batch=3), "Planning", "NaN score"),
     "NaN reward": (jb.UCB(), Paying(np.nan), "UCB", "reward of NaN"),
     "infinite reward": (jb.UCB(), Paying(-np.inf), "UCB", "reward of -inf"),
     "NaN mean": (Always(), Paying(odd_mean=np.nan), "Always", "mean that is NaN"),
@@ -101,10 +158,34 @@ def test_a_fault_in_a_run_that_was_not_asked_for_is_no_error(engine):
         lambda key, t: jnp.where(t == 7, 1, jb.argmax(key, scores(t))),
         lambda key, t: lax.cond(t == 7, lambda arm: 1, lambda arm: arm, scores(t).argmax()),
         lambda key, t: jnp.where(jnp.isnan(scores(t).max()), 1, scores(t).argmax()),
+        lambda key, t: jnp.fmax(scores(t), 0).argmax(),
+        lambda key, t: (jnp.nanmedian(scores(t)) >= 0).astype(int),
+        lambda key, t: jnp.stack([scores(0), scores(t)]).argmax(axis=1)[0],
+        lambda key, t: jb.argmax(key, (scores(t) > 0.7) * jnp.array([1.0, 1.0, 0.0])),
+        lambda key, t: (scores(t) > 0.7).at[2].set(False).argmax(),
+        lambda key, t: jnp.cumsum(scores(t) > 0.7)[1],
+        lambda key, t: lax.map(lambda score: score > 0.7, scores(t))[:2].argmax(),
     ],
 )
 def test_nan_scores_that_go_unused_are_no_error(choose, engine):
     assert jb.simulate(choosing(choose), ENV, steps=9, runs=2, engine=engine)["pulls"].squeeze()[1] == 9
+
+
+def test_a_nan_in_the_state_is_forgotten_when_it_is_overwritten(engine):
+    class Waiting(Planning):
+        def select(self, key, state, obs):
+            return jnp.where(obs.t == 7, 1, state["next"])
+
+    assert jb.simulate(Waiting(), ENV, steps=12, runs=2, engine=engine)["pulls"].squeeze()[1] == 11
+
+
+def test_a_nan_that_decides_the_recommendation(engine):
+    class Recommending(Planning):
+        def recommendation_scores(self, state, obs):
+            return jax.nn.one_hot(state["next"], 3)
+
+    with pytest.raises(jb.SimulationError, match="after the last step, the policy gave an arm a NaN score"):
+        jb.simulate(Recommending(), ENV, steps=6, runs=2, engine=engine)
 
 
 def test_a_wide_arm_does_not_wrap_into_range():

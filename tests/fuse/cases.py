@@ -9,6 +9,7 @@ from jax import ad_checkpoint, lax, random
 from jax.scipy.stats import norm
 
 from jaxbandit.core.keys import Purpose, step_key
+from jaxbandit.core.multiply_add import multiply_add
 
 FLOATS = ("float32", "float64")
 INTEGERS = ("int8", "uint8", "int16", "int32", "uint32", "int64", "uint64")
@@ -38,6 +39,7 @@ ELEMENTWISE = {
     **_table(1, FLOATS, "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
     **_table(3, ("float32", "int32", "uint8"), "clamp"),
     "lgamma": (lambda x: lax.lgamma(abs(x) + 3), 1, FLOATS),
+    "multiply_add": (lambda x, y: multiply_add(x, 4, y), 2, FLOATS),  # an exact product, since XLA may round it
     "log2": (jnp.log2, 1, FLOATS),
     "total order": (lambda x, y: [lax.lt_to_p.bind(x, y), lax.le_to_p.bind(x, y)], 2, ("float32", "float64", "int32")),
     "round to even": (jnp.round, 1, FLOATS),

@@ -15,6 +15,8 @@ STATEMENTS = {
     "swap": lambda n, a, b: (n, b, a),
     "share": lambda n, a, b: (n, a, a),
     "patch": lambda n, a, b: (n, a.at[n % 40 - 4].set(b[n % 7]), b),
+    "patch b": lambda n, a, b: (n + 1, a, b.at[n % 8].max(a[n % 5] + 1).at[a[0] % 5].add(n)),
+    "read old": lambda n, a, b: (a.at[n % 5].set(n)[n % 3] + a[n % 5] + a[1], a.at[n % 5].set(n), b),
     "read": lambda n, a, b: (3 * n + a[n % 37], a, b),
     "reverse": lambda n, a, b: (n, a, a[::-1] + b),
     "reduce": lambda n, a, b: (n + b.argmax(), a.cumsum(), b),
@@ -49,11 +51,14 @@ def nested(kind, first, second, state):
     return interpret(second, (m, a + rows[n % 2], b))
 
 
-PROGRAMS = st.recursive(
-    st.lists(st.sampled_from(list(STATEMENTS)), min_size=1, max_size=3),
-    lambda inner: st.lists(st.tuples(st.sampled_from(["cond", "while", "scan"]), inner, inner), min_size=1, max_size=2),
-    max_leaves=8,
-)
+def nests(names):
+    def nested_in(inner):
+        return st.lists(st.tuples(st.sampled_from(["cond", "while", "scan"]), inner, inner), min_size=1, max_size=2)
+
+    return st.recursive(st.lists(st.sampled_from(names), min_size=1, max_size=3), nested_in, max_leaves=8)
+
+
+PROGRAMS = nests(list(STATEMENTS))
 
 
 def assert_loops_like_xla(program, length):

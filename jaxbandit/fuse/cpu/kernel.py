@@ -12,7 +12,11 @@ from jaxbandit.fuse.cpu.memory import VectorMemory
 from jaxbandit.fuse.cpu.target import ATTRIBUTES, Cpu, compiled, host
 from jaxbandit.fuse.emit import emit
 from jaxbandit.fuse.memory import ALIGNMENT
+from jaxbandit.fuse.passes.selects import index_by_selects
+from jaxbandit.fuse.site import CPU
 from jaxbandit.fuse.source import Moments, Source
+
+PASSES = (index_by_selects,)
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -33,10 +37,12 @@ class CpuKernel:
     def __init__(self, source: Source, lanes: int | None = None, target: Cpu | None = None) -> None:
         self.source, self.target = source, target or host()
         self.lanes = lanes or self.target.lanes
-        code = emit(source.program, self.lanes, VectorMemory, ATTRIBUTES)
-        strides = [self.lanes * b.size * b.dtype.itemsize if b.kind == "lane" else 0 for b in source.program.arguments]
+        program = source.compiled(CPU, PASSES)
+        self.tables = list(program.tables.values())
+        code = emit(program, self.lanes, VectorMemory, ATTRIBUTES)
+        strides = [self.lanes * b.size * b.dtype.itemsize if b.kind == "lane" else 0 for b in program.arguments]
         self.module, self.scratch_bytes = self.target.module(code.text, self.lanes, [*strides, 0]), code.scratch_bytes
-        self.innermost_work = innermost_work(source.program)
+        self.innermost_work = innermost_work(program)
 
     def assembly(self) -> str:
         return self.target.assembly(self.module)
@@ -75,7 +81,7 @@ class Call:
         ]
         outputs = [*(pool for _, pool in self._pools), *jax.tree.leaves(self.separate)]
         scratch = _aligned_zeros((kernel.scratch_bytes,), np.uint8)
-        self._arrays = [*jax.tree.leaves((self.shared, self.own)), *source.tables, *outputs, scratch]
+        self._arrays = [*jax.tree.leaves((self.shared, self.own)), *kernel.tables, *outputs, scratch]
         self._pointers = np.array([array.ctypes.data for array in self._arrays], np.uintp)
         self._table, self._function = self._pointers.ctypes.data, kernel.compile()
 

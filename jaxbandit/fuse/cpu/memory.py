@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxbandit.fuse.instructions import Register, literal, llvm_type, overload
-from jaxbandit.fuse.memory import Memory, Place, is_on_stack, stored_type
+from jaxbandit.fuse.memory import LANES_IN_USE, Memory, Place, is_on_stack, stored_type
 from jaxbandit.fuse.program import INT, Buffer
 
 
@@ -88,8 +88,8 @@ class VectorMemory(Memory):
             for lane in range(starts.lanes)
         ]
 
-    def pool(self, buffer: Buffer, at: Register, value: Register) -> None:
-        writer = self.writer
+    def pool(self, buffer: Buffer, place: Place, value: Register) -> None:
+        writer, at = self.writer, self.clamped(self.flat(place), buffer.size)
         apart, together, end = (writer.fresh(name) for name in ("apart", "together", "pooled"))
         writer.write(f"br {writer.op('lt', self.position, literal(0, INT))}, label %{apart}, label %{together}")
         for label, keep in (apart, self._keep_apart), (together, self._add_up):
@@ -110,9 +110,11 @@ class VectorMemory(Memory):
         is_first = writer.op("eq", self.position, literal(0, INT))
         pivot = writer.op("select", is_first, writer.lane(value, 0), writer.load(pivot_place, value.dtype, 1))
         writer.store(pivot_place, pivot)
-        for power, term in enumerate(self.moment_terms(value, pivot, self._lane_numbers())):
-            place = self.element(buffer, self.scaled(at, 2 * lanes, power * lanes))
-            writer.store(place, writer.op("add", writer.load(place, value.dtype, lanes), term))
+        counted = writer.op("lt", self._lane_numbers()._replace(dtype=INT), LANES_IN_USE)
+        difference = writer.op("select", counted, writer.op("sub", value, pivot), literal(0, value.dtype))
+        differences, squares = (self.element(buffer, self.scaled(at, 2 * lanes, part * lanes)) for part in (0, 1))
+        writer.store(differences, writer.op("add", difference, writer.load(differences, value.dtype, lanes)))
+        writer.store(squares, writer.op("fma", difference, difference, writer.load(squares, value.dtype, lanes)))
 
     def _lane_numbers(self) -> Register:
         numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))

@@ -13,18 +13,35 @@ import llvmlite.binding as llvm
 import numpy as np
 from jax import Array
 
-from jaxbandit.fuse.cuda.memory import WARP, ThreadMemory
+from jaxbandit.fuse.cuda.memory import BLOCK, WARP, ThreadMemory
 from jaxbandit.fuse.emit import emit
 from jaxbandit.fuse.instructions import LIBRARY_FUNCTIONS
 from jaxbandit.fuse.optimiser import machine_for, optimised
+from jaxbandit.fuse.passes.invariants import drop_unchanged_carries
+from jaxbandit.fuse.passes.late_loads import load_late
+from jaxbandit.fuse.passes.placement import index_in_memory
+from jaxbandit.fuse.passes.ratios import divide_without_checks
+from jaxbandit.fuse.passes.selects import index_by_selects
+from jaxbandit.fuse.passes.subnormals import flush_float64
 from jaxbandit.fuse.program import Buffer
-from jaxbandit.fuse.site import UnsupportedError
+from jaxbandit.fuse.site import GPU, UnsupportedError
 from jaxbandit.fuse.source import Moments, Source
 
-#: The PTX is for this compute capability. The driver compiles it for any later one, so no toolkit is needed.
-OLDEST_GPU = 7.5
-BLOCK = 128
+#: The compute capabilities that PTX is made for. The driver compiles it for any later one, so no toolkit is needed.
+#: The second adds a maximum that keeps NaNs.
+OLDEST_GPU, _NEWER_GPU = 7.5, 8.0
 _MOST_PARAMETERS = 512
+#: Of shared memory, for each thread's indexed arrays. With more, too few threads would fit on a multiprocessor.
+_INDEXED_BYTES = 400
+PASSES = (
+    drop_unchanged_carries,
+    functools.partial(index_in_memory, most_bytes=_INDEXED_BYTES),
+    index_by_selects,
+    load_late,
+    divide_without_checks,
+    flush_float64,
+)
+_FLUSHING = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
 _LIBRARY_NAME = re.compile(rf"@((?:{'|'.join(LIBRARY_FUNCTIONS)})f?)\(")
 
 
@@ -46,13 +63,12 @@ def _entry(strides: Sequence[int]) -> str:
     return f"""
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-define ptx_kernel void @kernel(ptr %counts, {bases}) convergent "nvvm.maxntid"="{BLOCK}" {{
+define ptx_kernel void @kernel(ptr %counts, {bases}) convergent {_FLUSHING} "nvvm.reqntid"="{BLOCK}" {{
 entry:
   %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
   %place = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %before = mul i32 %block, {BLOCK}
   %thread = add i32 %before, %place
-  %lane = urem i32 %thread, {WARP}
   %warp = udiv i32 %thread, {WARP}
   %group = zext i32 %warp to i64
   %count_place = getelementptr i32, ptr %counts, i64 %group
@@ -60,7 +76,7 @@ entry:
   %is_used = icmp sgt i32 %count, 0
   br i1 %is_used, label %work, label %done
 work:{moves}
-  call void @lanes({pointers}, i32 %lane, i32 %count)
+  call void @lanes({pointers}, i32 %place, i32 %count)
   br label %done
 done:
   ret void
@@ -76,10 +92,12 @@ def _libdevice() -> Path | None:
 
 
 class CudaKernel:
-    def __init__(self, source: Source) -> None:
-        code = emit(source.program, 1, ThreadMemory, "alwaysinline convergent nounwind")
-        self.source, self.scratch_bytes = source, code.scratch_bytes
-        strides = [*map(_group_bytes, source.program.arguments), self.scratch_bytes]
+    def __init__(self, source: Source, capability: float = OLDEST_GPU) -> None:
+        self.architecture = f"sm_{10 * (_NEWER_GPU if capability >= _NEWER_GPU else OLDEST_GPU):.0f}"
+        program = source.compiled(GPU, PASSES)
+        code = emit(program, 1, ThreadMemory, f"alwaysinline convergent nounwind {_FLUSHING}")
+        self.source, self.tables, self.scratch_bytes = source, list(program.tables.values()), code.scratch_bytes
+        strides = [*map(_group_bytes, program.arguments), self.scratch_bytes]
         if len(strides) >= _MOST_PARAMETERS:
             raise UnsupportedError(f"{len(strides)} separate arrays for a GPU, which takes {_MOST_PARAMETERS - 1}")
         self.module = code.text + _entry(strides)
@@ -99,7 +117,7 @@ class CudaKernel:
             for each in [*module.functions, *module.global_variables]:
                 if each.name != "kernel" and not each.is_declaration:
                     each.linkage = "internal"
-        machine = machine_for("nvptx64-nvidia-cuda", f"sm_{10 * OLDEST_GPU:.0f}", "+ptx70")
+        machine = machine_for("nvptx64-nvidia-cuda", self.architecture, "+ptx70")
         return machine.emit_assembly(optimised(module, machine))
 
     def __call__(self, counts: Array, shared: Any, own: Any) -> tuple[Any, Any]:
@@ -120,7 +138,7 @@ class CudaKernel:
         pooled = jax.tree.map(lambda x: typed((groups, len(Moments._fields), *x.shape), x.dtype), source.pooled)
         scratch = typed((groups, max(1, self.scratch_bytes)), np.uint8)
         types, structure = jax.tree.flatten((pooled, grouped(source.separate), scratch))
-        pooled, separate, _ = jax.tree.unflatten(structure, self.launch(types, [counts, *inputs, *source.tables]))
+        pooled, separate, _ = jax.tree.unflatten(structure, self.launch(types, [counts, *inputs, *self.tables]))
         return jax.tree.map(lambda parts: Moments(*parts.swapaxes(0, 1)), pooled), separate
 
     @staticmethod

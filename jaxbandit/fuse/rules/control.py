@@ -3,9 +3,8 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from jax import lax
+import numpy as np
 
 from jaxbandit.fuse import arrays, jaxprs
 from jaxbandit.fuse.arrays import (
@@ -37,8 +36,8 @@ def _parts(site: Site, operands: Sequence[Array], first: int, second: int) -> li
 
 @rule("while", whole_keys=True)
 def _while(site: Site, *operands: Array) -> Sequence[Array]:
-    if jaxprs.opened(site["cond_jaxpr"])[0].outvars[0].aval.shape:
-        return site.expanded(functools.partial(_while_any, site), operands)
+    if jaxprs.is_batched_loop(site.eqn):
+        return site.expanded(jaxprs.in_plainer_terms(site.eqn), operands)
     test_constants, body_constants, starts = _parts(site, operands, site["cond_nconsts"], site["body_nconsts"])
     crossing, values = _carry(site, starts)
 
@@ -53,21 +52,6 @@ def _while(site: Site, *operands: Array) -> Sequence[Array]:
     return crossing.receive(site.program.loop(values, test, body))
 
 
-def _while_any(site: Site, *operands: Any) -> Any:
-    """Do what a loop under vmap does: go on until all are done, and let those that are stand still."""
-    cut, later_cut = site["cond_nconsts"], site["cond_nconsts"] + site["body_nconsts"]
-
-    def going(state: list[Any]) -> Any:
-        return jaxprs.called(site["cond_jaxpr"], *operands[:cut], *state)[0]
-
-    def advance(state: list[Any]) -> list[Any]:
-        moves, following = going(state), jaxprs.called(site["body_jaxpr"], *operands[cut:later_cut], *state)
-        spread = (lax.broadcast_in_dim(moves, part.shape, range(moves.ndim)) for part in state)
-        return list(map(lax.select, spread, following, state))
-
-    return lax.while_loop(lambda state: going(state).any(), advance, list(operands[later_cut:]))
-
-
 @rule("scan", whole_keys=True)
 def _scan(site: Site, *operands: Array) -> Sequence[Array]:
     program, length = site.program, site["length"]
@@ -78,7 +62,7 @@ def _scan(site: Site, *operands: Array) -> Sequence[Array]:
         for shape, dtype in planes(site.eqn.outvars)[len(starts) :]
     ]
     for output in outputs:
-        output.buffer.is_stream = True
+        output.buffer.is_stream = not site["reverse"]
     crossing, values = _carry(site, starts)
 
     def body(counter: Value, values: list[Value]) -> list[Value]:
@@ -98,6 +82,8 @@ def _row(x: Array, at: Position) -> Array:
 @rule("cond", whole_keys=True)
 def _cond(site: Site, which: Array, *operands: Array) -> Sequence[Array]:
     program, choice, types = site.program, which[()], planes(site.eqn.outvars)
+    if choice.constant is not None:
+        return site.call(site["branches"][np.clip(choice.constant, 0, len(site["branches"]) - 1)], operands)
     passed = _passed_through(site, operands)
     crossing = Crossing(program, types)
 
@@ -125,10 +111,12 @@ def _passed_through(site: Site, operands: Sequence[Array]) -> dict[int, Array]:
 
 @rule("platform_index")
 def _platform(site: Site) -> Array:
-    """Take the portable version, since those for one platform are written for XLA's code there."""
-    if None not in site["platforms"]:
+    """Take the version for this kernel, or else the portable one. Those for XLA's platforms suit only XLA's code."""
+    versions = site["platforms"]
+    suited = [n for n, names in enumerate(versions) if names is None or site.platform in names]
+    if not suited:
         raise UnsupportedError("platform_dependent with no default")
-    return site.result(lambda _: site.program.index(site["platforms"].index(None)), 0)
+    return site.result(lambda _: site.program.index(suited[0]), 0)
 
 
 @rule("call_hi_primitive", "random_gamma", whole_keys=True)

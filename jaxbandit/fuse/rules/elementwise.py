@@ -17,14 +17,6 @@ def _native(op: str) -> Callable[..., Value]:
     return lambda first, *rest: first.apply(op, *rest)
 
 
-def add(a: Value, b: Value) -> Value:
-    return a | b if a.dtype.kind == "b" else a + b
-
-
-def multiply(a: Value, b: Value) -> Value:
-    return a & b if a.dtype.kind == "b" else a * b
-
-
 def _select(which: Value, *cases: Value) -> Value:
     result = cases[0]
     for option, case in enumerate(cases[1:], 1):
@@ -34,8 +26,9 @@ def _select(which: Value, *cases: Value) -> Value:
 
 _CHEAP: dict[str, Callable[..., Value]] = {
     **{op: _native(op) for op in ("sub", "and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge", "floor", "ceil")},
-    "add": add,
-    "add_any": add,
+    "add": arithmetic.add,
+    "add_any": arithmetic.add,
+    "multiply_add": arithmetic.multiply_add,
     "mulhi": _native("mulhi"),
     "neg": operator.neg,
     "not": operator.invert,
@@ -92,7 +85,9 @@ RULES.update({name: partial(mapped, function, 20) for name, function in _COSTLY.
 
 @rule("mul")
 def _multiply(site: Site, a: Array, b: Array) -> Array:
-    return mapped(lambda x, y: multiply(x.cast(site.dtype), y.cast(site.dtype)), 1, site, a, b)  # it may widen
+    return mapped(
+        lambda x, y: arithmetic.multiply(x.cast(site.dtype), y.cast(site.dtype)), 1, site, a, b
+    )  # it may widen
 
 
 @rule("integer_pow")

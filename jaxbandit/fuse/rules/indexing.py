@@ -7,6 +7,7 @@ import numpy as np
 from jax.lax import GatherScatterMode
 
 from jaxbandit.fuse import arithmetic
+from jaxbandit.fuse.arithmetic import COMBINERS, combined
 from jaxbandit.fuse.arrays import (
     UNROLL_LIMIT,
     Array,
@@ -24,12 +25,10 @@ from jaxbandit.fuse.arrays import (
     loaded,
 )
 from jaxbandit.fuse.program import INT, Value
-from jaxbandit.fuse.rules.elementwise import add, multiply
 from jaxbandit.fuse.site import Site, UnsupportedError, rule
 
 _LOOK_UP = 12  # the cost of a read at which lanes may differ
 
-Combine = Callable[[Value, Value], Value]
 #: Where an update goes, and the conditions for making it beyond that place being in range.
 Target = tuple[Index, Sequence[Value | bool]]
 
@@ -84,17 +83,7 @@ def _gather(site: Site, x: Array, corners: Array) -> Array:
     return site.result(element, x.cost + corners.cost + _LOOK_UP)
 
 
-def _replace(old: Value, new: Value) -> Value:
-    return new
-
-
-def _combined(combine: Combine, enabled: Value, old: Value, update: Value) -> Value:
-    if combine is add and old.dtype.kind in "iu":
-        return old + enabled.select(update, 0)  # for a count, this is one instruction
-    return enabled.select(combine(old, update), old)
-
-
-def _updated(x: Array, updates: Array, target: Callable[[Index], Target], combine: Combine) -> Array:
+def _updated(x: Array, updates: Array, target: Callable[[Index], Target], how: str) -> Array:
     """Combine each of `updates`, in order, with the element of `x` that `target` names."""
     program = x.program
 
@@ -102,7 +91,7 @@ def _updated(x: Array, updates: Array, target: Callable[[Index], Target], combin
         place, conditions = target(index)
         inside = [test for at, length in zip(place, x.shape, strict=True) for test in _fits(at, length, 1)]
         place = [clamped(at, length - 1) for at, length in zip(place, x.shape, strict=True)]
-        return place, _combined(combine, all_of(program, [*conditions, *inside]), array[place], updates[index])
+        return place, combined(how, all_of(program, [*conditions, *inside]), array[place], updates[index])
 
     if not x.size:
         return x
@@ -122,36 +111,35 @@ def _updated(x: Array, updates: Array, target: Callable[[Index], Target], combin
         for index in indices(updates.shape):
             result = Patched(result, *change(result, index))
         return result
-    elements = x.values()
+    elements = dict(zip(indices(x.shape), x.values(), strict=True))
     for index in indices(updates.shape):
         (place, conditions), update = target(index), updates[index]
-        for flat, here in enumerate(indices(x.shape)):
-            hits = [at.equals(n) if isinstance(at, Value) else at == n for at, n in zip(place, here, strict=True)]
-            if not any(hit is False for hit in hits):
-                elements[flat] = _combined(combine, all_of(program, [*hits, *conditions]), elements[flat], update)
-    return Registers(program, x.shape, x.dtype, elements)
+        fixed = {axis: at for axis, at in enumerate(map(known, place)) if not isinstance(at, Value)}
+        computed = {axis: at for axis, at in enumerate(place) if axis not in fixed and isinstance(at, Value)}
+        reached = [here for here in elements if all(here[axis] == at for axis, at in fixed.items())]
+        olds, enabled = [elements[here] for here in reached], all_of(program, conditions)
+        if len(computed) == 1 and reached:
+            news = program.update(olds, next(iter(computed.values())), enabled, how, update)
+        else:
+            hits = (all_of(program, (at.equals(here[axis]) for axis, at in computed.items())) for here in reached)
+            news = [combined(how, hit & enabled, old, update) for hit, old in zip(hits, olds, strict=True)]
+        elements.update(zip(reached, news, strict=True))
+    return Registers(program, x.shape, x.dtype, elements.values())
 
 
 @rule("dynamic_update_slice")
 def _dynamic_update_slice(site: Site, x: Array, updates: Array, *corner: Array) -> Array:
     starts = [clamped(_position(start[()]), x.shape[axis] - updates.shape[axis]) for axis, start in enumerate(corner)]
-    return _updated(x, updates, lambda index: (list(map(operator.add, starts, index)), []), _replace)
+    return _updated(x, updates, lambda index: (list(map(operator.add, starts, index)), []), "set")
 
 
-_SCATTERS: dict[str, Combine] = {
-    "scatter": _replace,
-    "scatter-add": add,
-    "scatter-sub": operator.sub,
-    "scatter-mul": multiply,
-    "scatter-min": arithmetic.minimum,
-    "scatter-max": arithmetic.maximum,
-}
+_SCATTERS = {"scatter" if how == "set" else f"scatter-{how}": how for how in COMBINERS}
 
 
 @rule(*_SCATTERS)
 def _scatter(site: Site, x: Array, corners: Array, updates: Array) -> Array:
-    numbers, combine = site["dimension_numbers"], _SCATTERS[site.eqn.primitive.name]
-    if combine is _replace and site["update_jaxpr"] is not None:
+    numbers, how = site["dimension_numbers"], _SCATTERS[site.eqn.primitive.name]
+    if how == "set" and site["update_jaxpr"] is not None:
         raise UnsupportedError("'.at[].apply'")
     dropped = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
     window_axes = dict(
@@ -176,4 +164,4 @@ def _scatter(site: Site, x: Array, corners: Array, updates: Array) -> Array:
             place[axis] = start + place[axis]
         return place, conditions
 
-    return _updated(x, updates, target, combine)
+    return _updated(x, updates, target, how)

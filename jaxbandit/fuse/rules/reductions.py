@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jaxbandit.fuse import arithmetic, arrays, functions
+from jaxbandit.fuse.arithmetic import add, multiply, multiply_add
 from jaxbandit.fuse.arrays import UNROLL_LIMIT, Array, Index, Position, Registers, Shape, Stored, ravel, unravel
 from jaxbandit.fuse.program import Program, Value
-from jaxbandit.fuse.rules.elementwise import add, multiply
 from jaxbandit.fuse.rules.shapes import inserted
-from jaxbandit.fuse.site import Site, rule
+from jaxbandit.fuse.site import CPU, Site, rule
 
 Partial: TypeAlias = Sequence[Value]
 Merge: TypeAlias = Callable[[Partial, Partial], Partial]
@@ -25,16 +25,18 @@ def _tree(partials: Sequence[Partial], merge: Merge) -> Partial:
     return merge(_tree(partials[:half], merge), _tree(partials[half:], merge)) if half else partials[0]
 
 
-def reduced(program: Program, count: int, term: Callable[[Position], Partial], merge: Merge) -> Partial:
+def reduced(
+    program: Program, count: int, term: Callable[[Position], Partial], merge: Merge, terms_in_each: int = 1
+) -> Partial:
     """Merge ``term(0)`` to ``term(count - 1)``, keeping their order. There must be at least one."""
-    if count <= UNROLL_LIMIT:
+    if count * terms_in_each <= UNROLL_LIMIT:
         return _tree([term(n) for n in range(count)], merge)
-    passes = (count - 1) // _TERMS_A_PASS
-    head = count - passes * _TERMS_A_PASS
+    stride = _TERMS_A_PASS // terms_in_each
+    passes = (count - 1) // stride
+    head = count - passes * stride
 
     def one_pass(counter: Value, so_far: Partial) -> Partial:
-        terms = [term(counter * _TERMS_A_PASS + (head + n)) for n in range(_TERMS_A_PASS)]
-        return merge(so_far, _tree(terms, merge))
+        return merge(so_far, _tree([term(counter * stride + (head + n)) for n in range(stride)], merge))
 
     return program.repeat(passes, reduced(program, head, term, merge), one_pass)
 
@@ -90,16 +92,21 @@ def _plain(site: Site, x: Array) -> Array:
     combine, of_none = _PLAIN[name]
     if not x.size:
         return site.result(lambda _: site.program.constant(np.array(of_none).astype(x.dtype), x.dtype), 0)
-    if x.dtype.kind == "f" and name in ("reduce_max", "reduce_min"):
-        beats = operator.gt if name == "reduce_max" else operator.lt
-        return _along_axes(  # looking for NaNs on the side leaves one instruction for each comparison
-            site,
-            x,
-            lambda value, _: (value, value.is_nan()),
-            lambda a, b: (beats(a[0], b[0]).select(a[0], b[0]), a[1] | b[1]),
-            lambda found: found[1].select(np.nan, found[0]),
-        )
+    if x.dtype.kind == "f" and name in ("reduce_max", "reduce_min") and site.platform == CPU:
+        return _extreme_on_a_cpu(site, x, name == "reduce_max")
     return _along_axes(site, x, lambda value, _: [value], lambda a, b: [combine(a[0], b[0])])
+
+
+def _extreme_on_a_cpu(site: Site, x: Array, largest: bool) -> Array:
+    """x86's own maximum loses NaNs and the sign of 0. Keeping those on the side leaves it one instruction."""
+    beats, signs = (operator.gt, operator.and_) if largest else (operator.lt, operator.or_)
+    return _along_axes(
+        site,
+        x,
+        lambda value, _: (value, value.is_nan(), arithmetic.signed(value)),
+        lambda a, b: (beats(a[0], b[0]).select(a[0], b[0]), a[1] | b[1], signs(a[2], b[2])),
+        lambda found: found[1].select(np.nan, found[0].apply("copysign", found[2].view(x.dtype))),
+    )
 
 
 @rule("argmax", "argmin")
@@ -192,7 +199,7 @@ def _dot(site: Site, left: Array, right: Array) -> Array:
     count, batches, split = math.prod(lengths), len(left_batch), len(left_batch) + len(left_free)
 
     def element(index: Index) -> Value:
-        def product(n: Position) -> Partial:
+        def factors(n: Position) -> tuple[Value, Value]:
             batch, summed = index[:batches], unravel(n, lengths)
             a = left[
                 _placed(len(left.shape), (left_batch, batch), (left_free, index[batches:split]), (left_summed, summed))
@@ -200,10 +207,14 @@ def _dot(site: Site, left: Array, right: Array) -> Array:
             b = right[
                 _placed(len(right.shape), (right_batch, batch), (right_free, index[split:]), (right_summed, summed))
             ]
-            return [multiply(arithmetic.convert(a, site.dtype), arithmetic.convert(b, site.dtype))]
+            return arithmetic.convert(a, site.dtype), arithmetic.convert(b, site.dtype)
 
-        if not count:
-            return site.program.constant(0, site.dtype)
-        return reduced(site.program, count, product, lambda a, b: [add(a[0], b[0])])[0]
+        def two_products(n: Position) -> Partial:
+            return [multiply_add(*factors(2 * n), multiply(*factors(2 * n + 1)))]
+
+        if count < 2:
+            return multiply(*factors(0)) if count else site.program.constant(0, site.dtype)
+        (total,) = reduced(site.program, count // 2, two_products, lambda a, b: [add(a[0], b[0])], terms_in_each=2)
+        return multiply_add(*factors(count - 1), total) if count % 2 else total
 
     return site.result(element, count * (left.cost + right.cost + 1))
