@@ -20,8 +20,8 @@ from .core.keys import run_key as run_key
 from .core.settings import setting as setting
 from .core.settings import sweep as sweep
 from .core.sums import Sum as Sum
-from .engine.step import Trace as Trace
-from .engine.step import rollout as rollout
+from .engine.rollout import Trace as Trace
+from .engine.rollout import rollout as rollout
 from .engine.text import kernel_text as kernel_text
 from .logs import log as log
 from .policies.adversarial import Exp3 as Exp3

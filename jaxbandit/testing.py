@@ -11,12 +11,13 @@ import numpy as np
 
 from jaxbandit import envs
 from jaxbandit.core import keys
-from jaxbandit.core.base import Environment, Observation, Policy
+from jaxbandit.core.base import Environment, Policy
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.describing import label
 from jaxbandit.core.errors import BanditError, FallbackWarning
 from jaxbandit.engine import contract
-from jaxbandit.engine.step import Run, rollout, spec_of
+from jaxbandit.engine.rollout import rollout, whole_run
+from jaxbandit.engine.step import Pull, Run, States, situation, spec_of
 from jaxbandit.policies.elimination import Uniform
 from jaxbandit.simulation.simulate import simulate
 
@@ -142,16 +143,11 @@ def _probabilities(policy: Policy, env: Environment) -> str | None:
         return None
     spec = spec_of(env, _STEPS)
 
-    def claims(run_number: jax.Array) -> Any:
-        run = Run(policy, env, keys.run_key(0, run_number), spec)
+    def claimed(run: Run, states: States, t: jax.Array, _: Pull) -> jax.Array:
+        return run.player.probabilities(states.policy, run.observation(states, t))
 
-        def step(states: Any, t: jax.Array) -> Any:
-            following, pull = run.step(states, t)
-            return following, (policy.probabilities(states.policy, run.observation(states, t)), pull.arm)
-
-        return jax.lax.scan(step, run.start(), jnp.arange(1, _STEPS + 1, dtype=np.int32))[1]
-
-    chances, arms = jax.device_get(jax.jit(jax.vmap(claims))(jnp.arange(_RUNS)))
+    pulls, chances = _many_runs(policy, env, _RUNS, claimed)
+    arms = pulls.arm
     if chances.shape != (_RUNS, _STEPS, spec.arms):
         return f"they must be one for each of {spec.arms} arms, not an array of shape {chances.shape[2:]}"
     if not (np.all(chances >= 0) and np.allclose(chances.sum(axis=-1), 1, atol=1e-4)):
@@ -160,28 +156,21 @@ def _probabilities(policy: Policy, env: Environment) -> str | None:
     if np.any(chosen & (chances == 0)):
         return "select chose an arm whose probability is 0"
     for group in (*np.eye(spec.arms, dtype=bool)[:32], chances > 1 / spec.arms):  # by arm, and for the favourites
-        claimed = np.sum(chances * group, axis=-1, dtype=float)
-        expected, count = claimed.sum(), np.sum(chosen & group)
-        if abs(count - expected) > _SIGMAS * np.sqrt(np.abs(claimed * (1 - claimed)).sum() + 1):
+        share = np.sum(chances * group, axis=-1, dtype=float)
+        expected, count = share.sum(), np.sum(chosen & group)
+        if abs(count - expected) > _SIGMAS * np.sqrt(np.abs(share * (1 - share)).sum() + 1):
             return f"select made {count:,} pulls of a kind for which they predict {expected:,.0f}"
     return None
 
 
 def _played(env: Environment) -> tuple[Any, np.ndarray]:
     """Return many runs of random pulls, and the mean that each pull should have paid."""
-    spec = spec_of(env, _STEPS)
+    return _many_runs(Uniform(), env, _DRAWS, lambda run, states, t, pull: situation(env, states.env, t)[1][pull.arm])
 
-    def play(run_number: jax.Array) -> Any:
-        run = Run(Uniform(), env, keys.run_key(0, run_number), spec)
 
-        def step(states: Any, t: jax.Array) -> Any:
-            following, pull = run.step(states, t)
-            means = jnp.asarray(env.expected_rewards(states.env, Observation(t, pull.context)), float)
-            return following, (pull, means[pull.arm])
-
-        return jax.lax.scan(step, run.start(), jnp.arange(1, _STEPS + 1, dtype=np.int32))[1]
-
-    return jax.device_get(jax.jit(jax.vmap(play))(jnp.arange(_DRAWS)))
+def _many_runs(policy: Policy, env: Environment, runs: int, note: Callable[..., Any]) -> tuple[Any, Any]:
+    played = jax.vmap(lambda run: whole_run(policy, env, keys.run_key(0, run), _STEPS, note)[1:3])
+    return jax.device_get(jax.jit(played)(jnp.arange(runs)))
 
 
 def _means(env: Environment, pulls: Any, means: np.ndarray) -> str | None:

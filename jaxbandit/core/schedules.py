@@ -57,12 +57,16 @@ def check_schedules(owner: eqx.Module, steps: int) -> None:
             _check(f"{type(owner).__name__}: the schedule for {name}", setting.function, setting.allowed, steps)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.partial(jax.jit, static_argnums=0)
+def _at_each(function: Callable[[Any], Any], counts: jax.Array) -> jax.Array:
+    return jax.vmap(function)(counts)
+
+
 def _check(name: str, function: Callable[[Any], Any], allowed: Interval, steps: int) -> None:
     counts = np.union1d(np.arange(min(steps, _CHECKED_STEPS)), np.linspace(0, steps - 1, _CHECKED_STEPS).astype(int))
     try:
         with jax.ensure_compile_time_eval():
-            values = np.asarray(jax.jit(jax.vmap(function))(counts.astype(np.int32)), float)
+            values = np.asarray(_at_each(function, counts.astype(np.int32)), float)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name}, {function_name(function)}, must be a JAX function from a step count to a number"

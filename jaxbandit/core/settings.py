@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import equinox as eqx
@@ -82,6 +82,28 @@ class Configured(eqx.Module):
             check, value = field.metadata.get("check"), getattr(self, field.name)
             if check and not (value is None and field.default is None):
                 check(f"{type(self).__name__}: {field.name}", value)
+
+
+def parts_of(thing: Configured) -> Iterator[Configured]:
+    """Yield `thing`, and each policy or environment that it holds, however deeply."""
+    yield thing
+    for held in jax.tree.leaves(vars(thing), is_leaf=lambda value: isinstance(value, Configured)):
+        yield from parts_of(held) if isinstance(held, Configured) else ()
+
+
+def is_claim_current(thing: Configured, claim: str, *methods: str) -> bool:
+    """Whether the class that gives `claim` knows of `methods`, as it cannot if a user's subclass replaces one."""
+    for kind in type(thing).__mro__:
+        if claim in vars(kind):
+            return True
+        if not is_built_in(kind) and any(method in vars(kind) for method in methods):
+            break
+    return False
+
+
+def is_built_in(thing: Any) -> bool:
+    """Whether a class or a function is this package's own."""
+    return str(getattr(thing, "__module__", "")).startswith("jaxbandit.")
 
 
 class Packed(eqx.Module):

@@ -26,8 +26,8 @@ class BetaLogOdds:
     """The log-odds of a Beta(a, b) variable, measured as a shift from those of its mean."""
 
     def __init__(self, a: Array, b: Array) -> None:
-        self.total, self.fewer = a + b, jnp.minimum(a, b)
         self.flipped = a > b  # work from the nearer end, where there are digits to spare
+        self.total, self.fewer = a + b, jnp.where(self.flipped, b, a)
         self.near = self.fewer / self.total
         errors = stirling_error(self.total) - stirling_error(a) - stirling_error(b)
         self.log_peak = jnp.log(a / self.total * b / (2 * math.pi)) / 2 + errors

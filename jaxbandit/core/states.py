@@ -1,14 +1,89 @@
-"""What a state must hold, and the rule that it keeps its structure and shapes."""
+"""What a state may hold, and the rules for handing it to the methods of a policy or an environment."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandit.core.base import State
+from jaxbandit.core.base import Observation, Policy, Spec, State
 from jaxbandit.core.errors import InputError
+
+T = TypeVar("T")
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Constant:
+    """A function or a text in a state, such as a network's activation. It is part of the compiled code."""
+
+    value: Any
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.value(*arguments, **options)
+
+
+def kept(owner: Any, method: str, state: State) -> State:
+    """Return a state that `method` has made, with nothing but arrays as its leaves."""
+
+    def leaf(path: Any, value: Any) -> Any:
+        if eqx.is_array_like(value):
+            return value
+        is_function = callable(value) and type(value).__module__.startswith(("builtins", "functools", "jax"))
+        if is_function or isinstance(value, str):
+            return Constant(value)
+        raise InputError(
+            f"{type(owner).__name__}.{method}: state{jax.tree_util.keystr(path)} is a {type(value).__name__}, which "
+            "JAX cannot look inside. Hold its arrays in a dict, a NamedTuple or an equinox Module"
+        )
+
+    return jax.tree.map_with_path(leaf, state)
+
+
+def lent(state: State) -> State:
+    """Undo `kept`. The containers are new, so a method that edits them in place reaches no other's."""
+    return jax.tree.map(
+        lambda leaf: leaf.value if isinstance(leaf, Constant) else leaf,
+        state,
+        is_leaf=lambda leaf: isinstance(leaf, Constant),
+    )
+
+
+def read_by(owner: Any, method: str, state: State, call: Callable[[State], T]) -> T:
+    """Return ``call(state)``, for a method that returns no state, and whose edits would therefore be lost."""
+    structure: Any
+    before, structure = jax.tree.flatten(given := lent(state))
+    result, (after, later_structure) = call(given), jax.tree.flatten(given)
+    if structure != later_structure or any(old is not new for old, new in zip(before, after, strict=True)):
+        changer = "update" if hasattr(owner, "select") else "advance"
+        raise InputError(f"{type(owner).__name__}.{method} edits the state, which only {changer} can change")
+    return result
+
+
+class Guarded:
+    """Calls a policy by those rules, with states that are `kept`."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy: Any = policy
+
+    def init(self, key: Array, spec: Spec) -> State:
+        return kept(self.policy, "init", self.policy.init(key, spec))
+
+    def update(self, key: Array, state: State, obs: Observation, arm: Array, reward: Array) -> State:
+        return kept(self.policy, "update", self.policy.update(key, lent(state), obs, arm, reward))
+
+    def select(self, key: Array, state: State, obs: Observation) -> Array:
+        return read_by(self.policy, "select", state, lambda state: self.policy.select(key, state, obs))
+
+    def probabilities(self, state: State, obs: Observation) -> Array:
+        return read_by(self.policy, "probabilities", state, lambda state: self.policy.probabilities(state, obs))
+
+    def recommendation_scores(self, state: State, obs: Observation) -> Array | None:
+        method = self.policy.recommendation_scores
+        return read_by(self.policy, "recommendation_scores", state, lambda state: method(state, obs))
 
 
 def settled_state(owner: Any, method: str, first: State, second: State) -> State:

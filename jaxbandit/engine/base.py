@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from jaxbandit.engine.pace import Pace
-from jaxbandit.engine.recording import Numbers, Totals, Types
+from jaxbandit.engine.recording import Numbers, Totals
 from jaxbandit.engine.schedule import Chunk
+from jaxbandit.engine.tracing import Traced
 from jaxbandit.fuse import Moments
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ class Engine(Protocol):
 
     name: str
     device: str
-    types: Types
+    traced: Traced
 
     def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
         """Compile, unless that has been done. The bulky arrays among `numbers` are those of all the settings."""

@@ -12,12 +12,13 @@ import numpy as np
 
 from jaxbandit.core.keys import SHARED_BLOCK
 from jaxbandit.engine.base import Plan, Played, Tile, in_background
-from jaxbandit.engine.model import Model, is_bulky
+from jaxbandit.engine.model import is_bulky
 from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import moments_of
-from jaxbandit.engine.recording import Numbers, Types, play_chunk
+from jaxbandit.engine.recording import Numbers
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.engine.step import STEPS_AHEAD
+from jaxbandit.engine.tracing import Traced
 from jaxbandit.fuse import Call, CpuKernel, Moments, Source, by_lane, to_lanes
 
 #: A first tile's operations, counted for one lane: enough to dwarf the Python around a call, yet share among cores.
@@ -27,28 +28,30 @@ _TILE_BYTES = 2**25
 _FEW, _MIXED = 8, 32
 
 
-def cpu_kernel(model: Model, types: Types, **options: Any) -> CpuKernel:
+def cpu_kernel(traced: Traced, **options: Any) -> CpuKernel:
     """Each lane has its own settings, so that a sweep with few runs of each fills the vector."""
 
     def play(shared: Any, own: Any) -> tuple[Any, Any]:
         (bulky, seed, chunk), (small, run, progress) = shared, own
-        progress, curves, regrets = play_chunk(model, eqx.combine(bulky, small), seed, chunk, run, progress)
+        progress, curves, regrets = traced.play(eqx.combine(bulky, small), seed, chunk, run, progress)
         return curves, (progress, regrets)
 
+    types = traced.types
     bulky, small = eqx.partition(types.numbers, is_bulky)
     shared, own = (bulky, types.seed, types.chunk), (small, types.run, types.progress)
-    return CpuKernel(Source(play, shared, own, [SHARED_BLOCK, STEPS_AHEAD]), **options)
+    with jax.enable_x64(traced.x64):
+        return CpuKernel(Source(play, shared, own, [SHARED_BLOCK, STEPS_AHEAD]), **options)
 
 
 class CpuEngine:
     name = "fused"
 
-    def __init__(self, model: Model, types: Types) -> None:
-        self.kernel, self.types, self.pace = cpu_kernel(model, types), types, Pace()
+    def __init__(self, traced: Traced) -> None:
+        self.kernel, self.traced, self.pace = cpu_kernel(traced), traced, Pace()
         self._wait_for_code = in_background(self.kernel.compile)  # while the next Model is traced
         self.device, lanes = f"cpu ({self.kernel.target.name})", self.kernel.lanes
-        self.most_groups = max(1, _TILE_BYTES // (types.run_bytes * lanes))
-        runs = min(2048, _TILE_WORK // (model.spec.steps * self.kernel.innermost_work))
+        self.most_groups = max(1, _TILE_BYTES // (traced.types.run_bytes * lanes))
+        runs = min(2048, _TILE_WORK // (traced.model.spec.steps * self.kernel.innermost_work))
         groups = min(runs // lanes, self.most_groups // 8)
         self.tile_runs = (groups * lanes, 8 * groups * lanes) if groups else (lanes, lanes)
 

@@ -2,15 +2,16 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxbandit.core.keys import SHARED_BLOCK
 from jaxbandit.engine.device import ACCELERATOR, GROUP, Capacity, DeviceEngine, Layout, of_tile, tiled
-from jaxbandit.engine.model import Model
-from jaxbandit.engine.recording import Numbers, Progress, Types, play_chunk
+from jaxbandit.engine.recording import Numbers, Progress
 from jaxbandit.engine.schedule import Chunk
+from jaxbandit.engine.tracing import Traced
 from jaxbandit.fuse import CudaKernel, Moments, Source
 from jaxbandit.fuse.cuda.kernel import OLDEST_GPU
 
@@ -21,29 +22,26 @@ def capability_of(device: Any) -> float | None:
     return float(capability) if capability.replace(".", "").isdecimal() else None
 
 
-def cuda_kernel(
-    model: Model, types: Types, tiles: int = ACCELERATOR.tiles, capability: float = OLDEST_GPU
-) -> CudaKernel:
+def cuda_kernel(traced: Traced, tiles: int = ACCELERATOR.tiles, capability: float = OLDEST_GPU) -> CudaKernel:
     """Each thread looks up its tile's settings, so that a whole sweep is one launch."""
 
     def play(shared: Any, own: Any) -> tuple[Any, Any]:
         (numbers, seed, chunk), (tile, run, progress) = shared, own
-        progress, curves, regrets = play_chunk(model, of_tile(types.numbers, numbers, tile), seed, chunk, run, progress)
+        progress, curves, regrets = traced.play(of_tile(types.numbers, numbers, tile), seed, chunk, run, progress)
         return curves, (progress, regrets)
 
-    numbers = tiled(types.numbers, tiles)
-    return CudaKernel(
-        Source(play, (numbers, types.seed, types.chunk), (types.run, types.run, types.progress), [SHARED_BLOCK]),
-        capability,
-    )
+    types = traced.types
+    shared, own = (tiled(types.numbers, tiles), types.seed, types.chunk), (types.run, types.run, types.progress)
+    with jax.enable_x64(traced.x64):
+        return CudaKernel(Source(play, shared, own, [SHARED_BLOCK]), capability)
 
 
 class CudaEngine(DeviceEngine):
     name = "fused"
 
-    def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity = ACCELERATOR) -> None:
-        self.kernel = cuda_kernel(model, types, capacity.tiles, capability_of(device) or OLDEST_GPU)
-        super().__init__(model, types, device, capacity, 2 * self.kernel.group_bytes)  # allowing for the pooling
+    def __init__(self, traced: Traced, device: Any, capacity: Capacity = ACCELERATOR) -> None:
+        self.kernel = cuda_kernel(traced, capacity.tiles, capability_of(device) or OLDEST_GPU)
+        super().__init__(traced, device, capacity, 2 * self.kernel.group_bytes)  # allowing for the pooling
 
     def play(
         self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress

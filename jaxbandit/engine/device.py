@@ -13,11 +13,12 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.engine.base import Plan, Played, Tile, in_background
-from jaxbandit.engine.model import Model, is_bulky
+from jaxbandit.engine.model import is_bulky
 from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import rebased
-from jaxbandit.engine.recording import Numbers, Progress, Types
+from jaxbandit.engine.recording import Numbers, Progress
 from jaxbandit.engine.schedule import Chunk
+from jaxbandit.engine.tracing import Traced
 from jaxbandit.fuse import Moments
 
 #: Runs go in groups of this many, all of one setting. Groups are pooled this many at a time, and so on up.
@@ -112,8 +113,8 @@ def of_tile(types: Numbers, numbers: Numbers, tile: Array) -> Numbers:
 class DeviceEngine(abc.ABC):
     name: str
 
-    def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity, group_bytes: int) -> None:
-        self.model, self.types, self.jax_device, self.capacity = model, types, device, capacity
+    def __init__(self, traced: Traced, device: Any, capacity: Capacity, group_bytes: int) -> None:
+        self.traced, self.types, self.jax_device, self.capacity = traced, traced.types, device, capacity
         self.device = "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
         self.group_bytes = group_bytes
         self.tile_groups = min(GROUP**capacity.levels, max(1, _TILE_BYTES // group_bytes))
@@ -156,7 +157,8 @@ class DeviceEngine(abc.ABC):
         """Return the groups in a call: enough for the study, if a quarter of the free memory holds them."""
         memory = self.jax_device.memory_stats() or {}
         free = memory.get("bytes_limit", 4 * _TILE_BYTES) - memory.get("bytes_in_use", 0)
-        wanted = min(wanted, self.tile_groups) if self.model.keeps_regrets else wanted  # the host must hold those
+        if self.traced.model.keeps_regrets:  # the host must hold those
+            wanted = min(wanted, self.tile_groups)
         fitting = [width for width in self.capacity.widths if width * self.group_bytes <= free / 4]
         width = next((width for width in fitting if width >= wanted), max(fitting, default=0))
         return width if width >= min(wanted, self.tile_groups) else self.tile_groups
@@ -166,7 +168,7 @@ class DeviceEngine(abc.ABC):
         pulls, fault_steps, regrets = jax.tree.map(
             self.by_run, (progress.totals.pulls, progress.totals.fault.step, regrets)
         )
-        pulls = group_moments(pulls.astype(float), layout.counts)
+        pulls = group_moments(pulls.astype(curves.first.dtype), layout.counts)
         pooled = [jnp.stack(_tile_moments(moments, layout), axis=1) for moments in (curves, pulls)]
         starts = range(0, len(pooled[0]), _TILES_A_FETCH)
         pieces = [[part[start : start + _TILES_A_FETCH] for part in pooled] for start in starts]
@@ -186,7 +188,7 @@ class DeviceEngine(abc.ABC):
     def lowered(self, groups: int) -> Any:
         typed = functools.partial(jax.ShapeDtypeStruct, sharding=self._place)
         types, layout = self.types, laid_out([Tile(self.types.numbers, 0, 1)], groups, self.capacity)
-        with jax.default_matmul_precision("highest"):  # a GPU would otherwise keep 10 bits of each factor
+        with jax.enable_x64(self.traced.x64):
             return jax.jit(self._call).lower(
                 *jax.tree.map(
                     lambda x: typed(x.shape, x.dtype),
@@ -210,9 +212,7 @@ class _Worker:
             bulky,
             GROUP * groups,
         )
-        self.same_precision = functools.partial(
-            jax.enable_x64, engine.model.policy.x64
-        )  # it can differ between threads
+        self.same_precision = functools.partial(jax.enable_x64, engine.traced.x64)  # it can differ between threads
         with self.same_precision():
             self.progress = engine.blank_progress(groups)
 

@@ -1,5 +1,6 @@
 """Rewards that come late, or in batches."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit.core.base import Feedback, Observation, Policy, Spec, State
+from jaxbandit.core.derivatives import bounded_while_loop
 from jaxbandit.core.keys import Purpose, step_key
-from jaxbandit.core.states import reads, settled_state
+from jaxbandit.core.states import Guarded, reads, settled_state
 
 
 class Letter(NamedTuple):
@@ -39,8 +41,9 @@ class Post(NamedTuple):
 class Courier:
     """Holds each reward back until it is due, and then updates the policy as of the step that earned it."""
 
-    def __init__(self, policy: Policy, feedback: Feedback, spec: Spec, key: Array) -> None:
-        self.policy, self.feedback, self.spec, self.key = policy, feedback, spec, key
+    def __init__(self, policy: Policy, feedback: Feedback, spec: Spec, key: Array, differentiable: bool) -> None:
+        self.policy, self.feedback, self.spec, self.key = Guarded(policy), feedback, spec, key
+        self.differentiable = differentiable
         self.longest, self.batch = min(feedback.longest, spec.steps), min(feedback.batch, spec.steps + 1)
         self.length = min(self.longest + self.batch, spec.steps)
 
@@ -52,7 +55,7 @@ class Courier:
             obs = Observation(zero + 1, context, jnp.zeros(spec.arms, np.int32), probabilities=probabilities)
             return self.policy.update(self.key, state, obs, zero, jnp.zeros(()))
 
-        uses_chances = hasattr(self.policy, "probabilities") and reads(update, jnp.zeros(spec.arms))
+        uses_chances = hasattr(self.policy.policy, "probabilities") and reads(update, jnp.zeros(spec.arms))
         one = Letter(zero, jnp.zeros(()), context, jnp.zeros(spec.arms) if uses_chances else None)
         letters = jax.tree.map(lambda part: jnp.zeros((self.length, *part.shape), part.dtype), one)
         ends = jnp.zeros(self.longest // self.batch + 2, np.int32)
@@ -68,7 +71,7 @@ class Courier:
 
     def sent(self, post: Post, state: State, obs: Observation, arm: Array, reward: Array) -> Post:
         t = jnp.asarray(obs.t)
-        chances = None if post.letters.probabilities is None else self.policy.probabilities(state, obs)  # type: ignore[attr-defined]
+        chances = None if post.letters.probabilities is None else self.policy.probabilities(state, obs)
         letter = Letter(arm, reward, obs.context, chances)
         letters = jax.tree.map(lambda ring, part: ring.at[self._place(t)].set(part), post.letters, letter)
         chains = post.chains and self._chained(post.chains, t)
@@ -112,6 +115,8 @@ class Courier:
             return following(step), state, pending
 
         once = jax.jit(deliver)  # so that it is traced once
-        state = settled_state(self.policy, "update", state, once.eval_shape((first, state, post.pending))[1])
-        _, state, pending = lax.while_loop(lambda carry: carry[0] > 0, once, (first, state, post.pending))
+        state = settled_state(self.policy.policy, "update", state, once.eval_shape((first, state, post.pending))[1])
+        most = self.batch if chains is None else self.length
+        loop = functools.partial(bounded_while_loop, most_passes=most) if self.differentiable else lax.while_loop
+        _, state, pending = loop(lambda carry: carry[0] > 0, once, (first, state, post.pending))
         return state, Post(post.letters, pending, chains)

@@ -13,6 +13,7 @@ from jaxbandit.core.base import Spec
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import Configured, as_floats
 from jaxbandit.engine import contract
+from jaxbandit.engine.revisions import Revision, roots_of, tracing_afresh, watch_of
 from jaxbandit.engine.schedule import rows_for
 from jaxbandit.engine.step import spec_of
 
@@ -29,6 +30,10 @@ class Skeleton:
     @property
     def types(self) -> list[jax.ShapeDtypeStruct]:
         return [leaf for leaf in self.leaves if isinstance(leaf, jax.ShapeDtypeStruct)]
+
+    def revision(self) -> Revision:
+        """Return that of its code as it stands now."""
+        return watch_of(self).revision(roots_of(self.structure, self.leaves))
 
     def filled(self, numbers: list[Any]) -> Any:
         remaining = iter(numbers)
@@ -85,10 +90,11 @@ def parted(thing: Configured) -> Parted:
 
 
 @functools.lru_cache(maxsize=256)
-def _spec_of(env: Skeleton, steps: int) -> Spec:
+def _spec_of(env: Skeleton, revision: Revision, steps: int) -> Spec:
     found = []
-    with contract.explaining_tracers(env.kind.__name__):
+    with contract.explaining_tracers(env.kind.__name__), tracing_afresh(revision):
         jax.eval_shape(lambda numbers: found.append(spec_of(env.filled(numbers), steps)), env.types)
+    watch_of(env).settle()
     return found[0]
 
 
@@ -98,6 +104,7 @@ class Model:
 
     policy: Skeleton
     env: Skeleton
+    revisions: tuple[Revision, Revision]
     spec: Spec
     rows: int
     keeps_regrets: bool  # each run's, at each row, for quantiles
@@ -108,4 +115,6 @@ class Model:
 
 def model_for(policy: Parted, env: Parted, steps: int, records: int, keeps_regrets: bool = False) -> Model:
     contract.check_pair(policy.original, env.original)
-    return Model(policy.skeleton, env.skeleton, _spec_of(env.skeleton, steps), rows_for(records), keeps_regrets)
+    revisions = policy.skeleton.revision(), env.skeleton.revision()
+    spec = _spec_of(env.skeleton, revisions[1], steps)
+    return Model(policy.skeleton, env.skeleton, revisions, spec, rows_for(records), keeps_regrets)

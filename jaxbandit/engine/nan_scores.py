@@ -50,8 +50,12 @@ def tracked(function: Callable[[Any], Any], argument: Any, flags: Flags = ()) ->
 
 def covering(flags: Flags, others: Flags) -> Flags:
     """Return `flags`, with lowered ones for the leaves where only `others` has any."""
-    pairs = zip(flags or [None] * len(others), others, strict=True)
-    return tuple(flag if other is None else _full(flag, other) for flag, other in pairs)
+    if len(flags) != len(others):  # the state has changed its structure, which is reported elsewhere
+        return flags
+    return tuple(
+        flag if other is None or flag is not None else _full(None, other)
+        for flag, other in zip(flags, others, strict=True)
+    )
 
 
 def _is_float(var: Any) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxbandit.core import keys
+from jaxbandit.core.platforms import by_engine
 from jaxbandit.core.sums import Sum
 from jaxbandit.engine import contract
 from jaxbandit.engine.model import Model, is_bulky
@@ -77,8 +78,7 @@ def _counted(pulls: Array, arm: Array) -> Array:
     def by_comparing(pulls: Array, arm: Array) -> Array:  # XLA's scatter is slower than this for a few
         return pulls + (arm == lax.iota(np.int32, pulls.size))
 
-    under_xla = by_comparing if pulls.size <= 24 else by_index
-    return lax.platform_dependent(pulls, arm, fused_cpu=by_index, fused_gpu=by_index, default=under_xla)
+    return by_engine(pulls, arm, fused=by_index, xla=by_comparing if pulls.size <= 24 else by_index)
 
 
 def _flattened(states: States) -> list[Array]:
@@ -117,8 +117,6 @@ class Types(NamedTuple):
     chunk: Chunk
     run: Any
     progress: Progress
-    #: The jaxpr of a start, a step and a recommendation, as the user's code stood when it was compiled.
-    traced: Any
 
     @property
     def run_bytes(self) -> int:
@@ -128,20 +126,16 @@ class Types(NamedTuple):
 
 
 def types_of(model: Model) -> Types:
-    """Trace the start of a run and one step, which also shows up any breach of the contract."""
+    """Trace the start of a run, which also shows up any breach of the contract in a step."""
     typed: Any = jax.ShapeDtypeStruct
     numbers, seed, number = Numbers(model.policy.types, model.env.types), typed((2,), np.uint32), typed((), np.uint32)
 
-    def once(numbers: Numbers, seed: Array, number: Array, t: Array) -> Any:
+    def first_progress(numbers: Numbers, seed: Array, number: Array) -> Progress:
         run = _run(model, numbers, seed, number)
-        start = run.start()
-        states, pull = run.step(start, t)
-        return _first_progress(run, start), states, pull, run.recommends_best(states, t, jnp.zeros(model.spec.arms))
+        return _first_progress(run, run.start())
 
     chunk = Chunk(typed((), np.int32), typed((model.rows,), np.int32), typed((model.rows,), bool))
-    with contract.explaining_tracers(str(model)):
-        traced, (progress, *_) = jax.make_jaxpr(once, return_shape=True)(numbers, seed, number, chunk.start)
-    return Types(numbers, seed, chunk, number, progress, traced)
+    return Types(numbers, seed, chunk, number, jax.eval_shape(first_progress, numbers, seed, number))
 
 
 def play_chunk(

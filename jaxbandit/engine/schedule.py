@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbandit.core.checks import MAX_STEPS, whole_number
+from jaxbandit.core.checks import MAX_STEPS, is_number, whole_number
 from jaxbandit.core.errors import InputError
 
 DEFAULT_RECORDS = 2000
@@ -17,8 +17,8 @@ def recorded_steps(steps: int, record: Any) -> np.ndarray:
     if record is None:
         return _spaced(steps, DEFAULT_RECORDS)
     if isinstance(record, str) or not np.iterable(record):
-        count = min(whole_number("record", record, 1, MAX_STEPS), steps)
-        return _spaced(steps, whole_number("record", count, 1, MAX_RECORDS))
+        wants_all = is_number(record) and steps < np.asarray(record) <= MAX_STEPS and np.mod(record, 1) == 0
+        return _spaced(steps, whole_number("record", steps if wants_all else record, 1, MAX_RECORDS))
     chosen = list(record)
     if not 1 <= len(chosen) <= MAX_RECORDS:
         raise InputError(f"record must list from 1 to {MAX_RECORDS:,} steps, not {len(chosen):,}")

@@ -15,7 +15,7 @@ from jaxbandit.engine.base import Engine
 from jaxbandit.engine.cpu import CpuEngine
 from jaxbandit.engine.cuda import CudaEngine, capability_of
 from jaxbandit.engine.model import Model
-from jaxbandit.engine.recording import Types, types_of
+from jaxbandit.engine.tracing import Traced, traced
 from jaxbandit.engine.xla import XlaEngine
 from jaxbandit.fuse import UnsupportedError
 from jaxbandit.fuse.cuda.kernel import OLDEST_GPU
@@ -62,31 +62,30 @@ def engines_for(model: Model, choice: str, devices: Sequence[Any]) -> list[Engin
         raise InputError(
             f"these devices may round differently: {', '.join(sorted(kinds))}. Choose one kind with devices"
         )
-    first = _engine_for(model, choice, devices[0])
+    first = _engine_for(traced(model), choice, devices[0])
     return [
         first,
-        *(_engine_for(model, first.name, device) for device in devices[1:] if not isinstance(first, CpuEngine)),
+        *(_engine_for(first.traced, first.name, device) for device in devices[1:] if not isinstance(first, CpuEngine)),
     ]
 
 
 @functools.lru_cache(maxsize=128)
-def _engine_for(model: Model, choice: str, device: Any) -> Engine:
-    types = types_of(model)
-    limits.check_state(str(model), types.run_bytes, 16)
+def _engine_for(code: Traced, choice: str, device: Any) -> Engine:
+    limits.check_state(str(code.model), code.types.run_bytes, 16)
     if (automatic_choice(device) if choice == "auto" else choice) == "fused":
         try:
-            return _fused_engine(model, types, device)
+            return _fused_engine(code, device)
         except UnsupportedError as error:
-            reason = f"{model}: {error}"
+            reason = f"{code.model}: {error}"
             if choice == "fused":
                 raise InputError(f"{reason}. Use engine='xla' or 'auto'") from None
             warnings.warn(f"{reason}. Using the slower xla engine", FallbackWarning, stacklevel=4)
-    return XlaEngine(model, types, device)
+    return XlaEngine(code, device)
 
 
-def _fused_engine(model: Model, types: Types, device: Any) -> Engine:
+def _fused_engine(code: Traced, device: Any) -> Engine:
     if not can_fuse(device):
         raise UnsupportedError(
             f"for {device.device_kind}, but only for CPUs and NVIDIA GPUs of compute capability {OLDEST_GPU} on"
         )
-    return CpuEngine(model, types) if device.platform == "cpu" else CudaEngine(model, types, device)
+    return CpuEngine(code) if device.platform == "cpu" else CudaEngine(code, device)

@@ -7,8 +7,8 @@ from jaxbandit.engine import contract
 from jaxbandit.engine.cpu import cpu_kernel
 from jaxbandit.engine.cuda import cuda_kernel
 from jaxbandit.engine.model import model_for, parted
-from jaxbandit.engine.recording import types_of
 from jaxbandit.engine.schedule import DEFAULT_RECORDS
+from jaxbandit.engine.tracing import traced
 from jaxbandit.fuse import UnsupportedError
 
 
@@ -25,8 +25,7 @@ def kernel_text(policy: Policy, env: Environment, target: str = "cpu", *, steps:
     contract.check_pair(policy, env)
     steps = whole_number("steps", steps, 1, MAX_STEPS)
     model = model_for(parted(policy), parted(env), steps, min(steps, DEFAULT_RECORDS))
-    types = types_of(model)
     try:
-        return cpu_kernel(model, types).assembly() if target == "cpu" else cuda_kernel(model, types).ptx
+        return cpu_kernel(traced(model)).assembly() if target == "cpu" else cuda_kernel(traced(model)).ptx
     except UnsupportedError as error:
         raise InputError(f"{model}: {error}") from None

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxbandit.engine.device import ACCELERATOR, CPU, GROUP, Capacity, DeviceEngine, Layout, group_moments, of_tile
-from jaxbandit.engine.model import Model
-from jaxbandit.engine.recording import CURVES, Numbers, Progress, Types, play_chunk
+from jaxbandit.engine.recording import CURVES, Numbers, Progress
 from jaxbandit.engine.schedule import Chunk
+from jaxbandit.engine.tracing import Traced
 from jaxbandit.fuse import Moments
 
 COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -27,18 +27,19 @@ COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
 class XlaEngine(DeviceEngine):
     name = "xla"
 
-    def __init__(self, model: Model, types: Types, device: Any, capacity: Capacity | None = None) -> None:
-        curves = model.rows * len(CURVES) * types.progress.totals.regret.total.dtype.itemsize
+    def __init__(self, traced: Traced, device: Any, capacity: Capacity | None = None) -> None:
+        types = traced.types
+        curves = traced.model.rows * len(CURVES) * types.progress.totals.regret.total.dtype.itemsize
         capacity = capacity or (CPU if device.platform == "cpu" else ACCELERATOR)
         super().__init__(
-            model, types, device, capacity, GROUP * (4 * types.run_bytes + 2 * curves)
+            traced, device, capacity, GROUP * (4 * types.run_bytes + 2 * curves)
         )  # allowing for XLA's copies
 
     def play(
         self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress
     ) -> tuple[Progress, Moments, Array | None]:
         def play(tile: Array, run: Array, progress: Progress) -> Any:
-            return play_chunk(self.model, of_tile(self.types.numbers, numbers, tile), seed, chunk, run, progress)
+            return self.traced.play(of_tile(self.types.numbers, numbers, tile), seed, chunk, run, progress)
 
         runs = (layout.first_runs[:, None] + jnp.arange(GROUP)).astype(np.uint32).ravel()
         progress, curves, regrets = jax.vmap(play)(layout.tiles.repeat(GROUP), runs, progress)

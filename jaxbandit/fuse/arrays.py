@@ -49,6 +49,8 @@ def clamped(position: Position, last: int) -> Position:
 class Array(abc.ABC):
     #: Roughly the operations that reading one element takes.
     cost = 1
+    #: How many arrays, each made from the next, a read goes through before it reaches memory or registers.
+    depth = 0
 
     def __init__(self, program: Program, shape: Shape, dtype: np.dtype) -> None:
         self.program, self.shape, self.dtype, self.size = program, shape, dtype, math.prod(shape)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax._src.source_info_util import user_frame
 from jax.extend import source_info_util
-from jax.extend.core import JaxprEqn
+from jax.extend.core import JaxprEqn, Literal
 
 #: Primitives that only call a jaxpr, and the parameter that holds it.
 CALLS = {
@@ -33,6 +33,15 @@ def inner_jaxprs(eqn: JaxprEqn) -> list[Any]:
     name = eqn.primitive.name
     held = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",)}.get(name, [CALLS[name]] if name in CALLS else [])
     return list(eqn.params["branches"]) if name == "cond" else [eqn.params[parameter] for parameter in held]
+
+
+def inputs_behind(jaxpr: Any, output: Any) -> set[Any]:
+    """Return the inputs that one of a jaxpr's outputs may depend on."""
+    needed = set() if isinstance(output, Literal) else {output}
+    for eqn in reversed(jaxpr.eqns):
+        if eqn.effects or not needed.isdisjoint(eqn.outvars):
+            needed.update(var for var in eqn.invars if not isinstance(var, Literal))
+    return needed.intersection(jaxpr.invars)
 
 
 def as_if_at(eqn: JaxprEqn) -> contextlib.AbstractContextManager[Any]:

@@ -18,6 +18,8 @@ from jaxbandit.fuse.site import RULES, TAKES_WHOLE_KEYS, Site, UnsupportedError,
 #: A large array is stored, and not worked out at each read, if an element costs more operations than the first. If each
 #: is read just once, only the second bounds the code for it.
 _LAZY_COST, _STREAMED_COST = 12, 100
+#: It is stored too if reading it goes through more arrays than this, each of which takes some of Python's stack.
+_DEEPEST = 64
 _ONE_PASS = ("reduce_", "argm", "cum", "reshape", "squeeze", "slice")
 
 
@@ -71,7 +73,12 @@ class _Walker:
             donated = [array for var in spare if any(var is operand for operand in eqn.invars) for array in bound[var]]
             try:
                 site = Site(self.program, eqn, self.call, donated, self.memoised, self.platform)
-                self._bind(bound, eqn.outvars, _applied_once(site, [read(var) for var in eqn.invars]), streamed)
+                given = [read(var) for var in eqn.invars]
+                results = _applied_once(site, given)
+                depth = 1 + max((array.depth for operand in given for array in operand), default=0)
+                for result in results:
+                    result.depth = result.depth or depth * (not isinstance(result, Stored | Registers))
+                self._bind(bound, eqn.outvars, results, streamed)
             except UnsupportedError as error:
                 # JAX's own jitted functions are traced once, so the lines inside them belong to their first caller.
                 if not error.where or jaxprs.calls_into_jax(eqn):
@@ -83,7 +90,7 @@ class _Walker:
         self, bound: dict[Any, list[Array]], variables: Sequence[Any], flat: Sequence[Array], streamed: Container[Any]
     ) -> None:
         def settled(array: Array, limit: int) -> Array:
-            if not isinstance(array, Lazy) or array.cost <= limit:
+            if array.depth <= _DEEPEST and not (isinstance(array, Lazy) and array.cost > limit):
                 return array
             return self.program.once(("stored", array), array.copy)
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxbandit.core.base import Observation, Policy, Spec
 from jaxbandit.core.checks import FRACTION, one_of
 from jaxbandit.core.choice import Lottery, exploring_probabilities
+from jaxbandit.core.derivatives import with_derivative_of
 from jaxbandit.core.settings import setting
 from jaxbandit.core.sums import Sum
 
@@ -164,10 +165,14 @@ def _normalising_offset(gaps: Array, guess: Array) -> Array:
     """Solve Σ (gaps + z)⁻² = 1 by Newton's method on that sum to the power −½, which is concave and nearly straight."""
     tolerance = math.sqrt(jnp.finfo(gaps.dtype).eps)
 
-    def improve(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        roots = 1 / (gaps + state[0])
+    def newton_step(gaps: Array, z: Array) -> Array:
+        roots = 1 / (gaps + z)
         total = (roots * roots).sum()
-        step = total * (jnp.sqrt(total) - 1) / (roots * roots * roots).sum()
+        return total * (jnp.sqrt(total) - 1) / (roots * roots * roots).sum()
+
+    def improve(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        step = newton_step(lax.stop_gradient(gaps), state[0])
         return jnp.maximum(state[0] + step, 1), jnp.abs(step) > tolerance * state[0]
 
-    return lax.while_loop(lambda state: state[1], improve, (guess, jnp.bool_(True)))[0]
+    root = lax.while_loop(lambda state: state[1], improve, (lax.stop_gradient(guess), jnp.bool_(True)))[0]
+    return with_derivative_of(root, newton_step(gaps, root))  # from the root, one more step moves as the root does

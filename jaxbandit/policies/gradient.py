@@ -14,6 +14,7 @@ from jax import Array
 from jaxbandit.core.base import Observation, Policy, Spec
 from jaxbandit.core.checks import NON_NEGATIVE, one_of
 from jaxbandit.core.choice import Lottery
+from jaxbandit.core.derivatives import with_derivative_of
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.schedules import Rate, check_schedules, rate, value_at
 from jaxbandit.core.settings import Packed, setting
@@ -193,14 +194,15 @@ class PolicyGradient(Policy):
             return -(advantage * (shifted[arm] - log_total) + self.entropy * entropy)
 
         value, gradient = jax.value_and_grad(loss)(state.preferences)
-        changes, optimizer = optax.with_extra_args_support(self.optimizer(self.step_size)).update(
-            gradient,
-            state.optimizer,
-            state.preferences,
-            value=value,
-            grad=gradient,
-            value_fn=loss,  # for line searches
-        )
+
+        def optimised(gradient: Any) -> Any:
+            update = optax.with_extra_args_support(self.optimizer(self.step_size)).update
+            extras = {"value": value, "grad": gradient, "value_fn": loss}  # for line searches
+            return update(gradient, state.optimizer, state.preferences, **extras)
+
+        # Adam and its kin take the root of squared gradients, whose derivative is NaN where those are all 0.
+        nudged = jax.tree.map(lambda slope: slope + 1e-15 * (slope == 0), gradient)
+        changes, optimizer = with_derivative_of(optimised(gradient), optimised(nudged))
         sums = jax.tree.map(lambda *leaves: Sum(*leaves[:2]).add(leaves[2]), state.preferences, state.carry, changes)
         weights, carry = jax.tree.transpose(jax.tree.structure(changes), None, sums)
         return PolicyGradientState(weights, carry, earnings, optimizer, state.architecture)

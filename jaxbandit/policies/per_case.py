@@ -31,7 +31,7 @@ class PerCase(Wrapper):
                 "PerCase needs discrete cases: envs.Associative, or an environment with one_hot_context = True"
             )
         plain, keys = dataclasses.replace(spec, features=None, one_hot=False), jax.random.split(key, cases)
-        return Cases(jax.lax.map(lambda key: self.policy.init(key, plain), keys), jnp.zeros(cases, np.int32))
+        return Cases(jax.lax.map(lambda key: self._inner.init(key, plain), keys), jnp.zeros(cases, np.int32))
 
     def _case(self, state: Cases, obs: Observation) -> Array:
         return obs.context_for("PerCase", state.visits.size).argmax()

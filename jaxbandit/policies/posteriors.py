@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbandit.core import draws, families, special
 from jaxbandit.core.beta_draws import beta_odds
+from jaxbandit.core.derivatives import not_below_zero
 from jaxbandit.policies.tally import Tally
 
 _DEPTH = 14  # an outline leaves out about exp(−_DEPTH) of the mass
@@ -32,7 +33,7 @@ class BetaPosterior(NamedTuple):
 
     @classmethod
     def after(cls, tally: Tally, alpha: ArrayLike, beta: ArrayLike) -> Self:
-        return cls(jnp.maximum(tally.rewards.total, 0) + alpha, tally.failures + beta)
+        return cls(not_below_zero(tally.rewards.total) + alpha, tally.failures + beta)
 
     @property
     def mean(self) -> Array:
@@ -79,7 +80,7 @@ class NormalPosterior(NamedTuple):
     def after(cls, tally: Tally, prior_mean: ArrayLike, prior_std: ArrayLike, noise_std: ArrayLike) -> Self:
         prior_pulls = jnp.minimum(noise_std / jnp.asarray(prior_std), 1e18) ** 2
         pulls = prior_pulls + tally.pulls
-        weight = 1 / pulls
+        weight = 1 / jnp.where(pulls > 0, pulls, 1)
         mean = jnp.where(pulls > 0, prior_pulls * weight * prior_mean + weight * tally.rewards.total, prior_mean)
         return cls(mean, jnp.where(pulls > 0, noise_std * jnp.sqrt(weight), prior_std))
 
@@ -107,8 +108,8 @@ class NormalPosterior(NamedTuple):
         return Outline(self.mean, math.sqrt(2 * _DEPTH) * std, math.sqrt(2 * _DEPTH) * std, density)
 
     def cost_to_meet(self, arm: Array) -> Array:
-        gap = self.mean - self.mean[arm]
-        return jnp.where(gap == 0, 0, gap**2 / (2 * (self.std**2 + self.std[arm] ** 2)))
+        gap, variance = self.mean - self.mean[arm], jnp.where(self.is_proper, self.std, 1) ** 2
+        return gap**2 / (2 * jnp.where(gap == 0, 1, variance + variance[arm]))
 
 
 Posterior = BetaPosterior | NormalPosterior

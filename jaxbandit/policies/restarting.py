@@ -70,7 +70,7 @@ class Restarting(Wrapper):
 
     def init(self, key: Array, spec: Spec) -> Restarts:
         zero = jnp.zeros((), np.int32)
-        return Restarts(self.policy.init(key, spec), Watch.empty(spec.arms), zero, zero, spec)
+        return Restarts(self._inner.init(key, spec), Watch.empty(spec.arms), zero, zero, spec)
 
     def _inside(self, state: Restarts, obs: Observation) -> tuple[State, Observation]:
         return state.inner, obs._replace(t=jnp.maximum(obs.t - state.last, 1))
@@ -93,7 +93,7 @@ class Restarting(Wrapper):
         going_on = inner, with_arm(state.watch, arm, one)
 
         def afresh() -> tuple[State, Watch]:
-            fresh = self.policy.init(init_key, spec), Watch.empty(spec.arms)
+            fresh = self._inner.init(init_key, spec), Watch.empty(spec.arms)
             return jax.tree.map(lambda new, like: jnp.asarray(new, like.dtype), fresh, going_on)
 
         inner, watch = lax.cond(changed, afresh, lambda: going_on)

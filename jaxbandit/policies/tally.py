@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxbandit.core.derivatives import not_below_zero
 from jaxbandit.core.sums import Sum
 
 #: Discounting leaves an arm alone below this many pulls, for underflow would spoil its mean.
@@ -68,7 +69,7 @@ class Tally(NamedTuple):
     def failures(self) -> Array:
         """The pulls less the total reward, right even when that is a tiny part of them."""
         rounding = self.counts.carry if isinstance(self.counts, Sum) else self.counts - self.pulls.astype(np.int32)
-        return jnp.maximum(Sum(self.pulls, rounding.astype(float)).since(self.rewards), 0)
+        return not_below_zero(Sum(self.pulls, rounding.astype(float)).since(self.rewards))
 
     def counting(self, reward: ArrayLike, times: int = 1, exactly: bool = False) -> "Tally":
         """Count a reward for one arm, or with `times` of −1 take it back. Only what was added `exactly` can be."""

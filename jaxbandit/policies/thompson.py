@@ -11,6 +11,7 @@ from jaxbandit.core import draws
 from jaxbandit.core.base import Observation, Spec
 from jaxbandit.core.checks import FINITE, POSITIVE, PROBABILITY, whole_numbers
 from jaxbandit.core.choice import Lottery, argmax, argmax_probabilities
+from jaxbandit.core.derivatives import safe_sqrt
 from jaxbandit.core.settings import setting
 from jaxbandit.policies.averaging import Memory, untried_first
 from jaxbandit.policies.bayesian import PRIOR_STD, Bayesian, Believing
@@ -117,8 +118,8 @@ class TopTwoThompson(Bayesian):
         def challengers(leader: Array) -> Array:
             logs, tries = self._fallback(posterior, leader)
             others = best.at[leader].set(0)
-            succeeds = jnp.where(tries > 0, -jnp.expm1(tries * jnp.log1p(-jnp.minimum(others.sum(), 1))), 0)
-            return succeeds * others / jnp.maximum(others.sum(), 1e-30) + (1 - succeeds) * jax.nn.softmax(logs)
+            succeeds = -jnp.expm1(tries * jnp.log1p(-jnp.minimum(others.sum(), 1 - jnp.finfo(best.dtype).epsneg)))
+            return succeeds * others / jnp.maximum(others.sum(), 1e-18) + (1 - succeeds) * jax.nn.softmax(logs)
 
         mixed = self.leader_share * best + (1 - self.leader_share) * (best[:, None] * jax.vmap(challengers)(arms)).sum(
             0
@@ -128,7 +129,7 @@ class TopTwoThompson(Bayesian):
     def _fallback(self, posterior: Posterior, leader: Array) -> tuple[Array, Array]:
         """Return each arm's ln w, and how many redraws are worth trying first."""
         cost = jnp.where(posterior.mean < posterior.mean[leader], jnp.minimum(posterior.cost_to_meet(leader), 1e30), 0)
-        logs = (-cost - jnp.log(jnp.sqrt(math.pi * cost) + jnp.sqrt(math.pi * cost + 4))).at[leader].set(-jnp.inf)
+        logs = (-cost - jnp.log(safe_sqrt(math.pi * cost) + jnp.sqrt(math.pi * cost + 4))).at[leader].set(-jnp.inf)
         return logs, jnp.where(jnp.exp(logs).sum() * self.redraws >= 1, self.redraws, 0)
 
     def _challenger(self, key: Array, posterior: Posterior, obs: Observation, leader: Array, wanted: Array) -> Array:

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxbandit.core.base import Observation, Policy, State
 from jaxbandit.core.errors import InputError
-from jaxbandit.core.states import settled_state
+from jaxbandit.core.states import Guarded, settled_state
 
 
 def _a_policy(name: str, value: Any) -> None:
@@ -29,8 +29,13 @@ class Wrapper(Policy):
 
     @property
     def probabilities(self) -> Any:
-        inner = self.policy.probabilities  # type: ignore[attr-defined]
-        return lambda state, obs: self._probabilities(inner(*self._inside(state, obs)))
+        if not hasattr(self.policy, "probabilities"):
+            raise AttributeError(f"{type(self.policy).__name__} has no probabilities")
+        return lambda state, obs: self._probabilities(self._inner.probabilities(*self._inside(state, obs)))
+
+    @property
+    def _inner(self) -> Guarded:
+        return Guarded(self.policy)
 
     def _probabilities(self, inner: Array) -> Array:
         return inner
@@ -40,13 +45,13 @@ class Wrapper(Policy):
         """Return the state and the observation of `policy`."""
 
     def select(self, key: Array, state: State, obs: Observation) -> Array:
-        return self.policy.select(key, *self._inside(state, obs))
+        return self._inner.select(key, *self._inside(state, obs))
 
     def recommendation_scores(self, state: State, obs: Observation) -> Array | None:
-        return self.policy.recommendation_scores(*self._inside(state, obs))
+        return self._inner.recommendation_scores(*self._inside(state, obs))
 
     def _updated(self, key: Array, state: State, obs: Observation, arm: Array, reward: Array) -> tuple[State, State]:
         """Return the inner state before and after its update, both in the types that the update gives."""
         before, seen = self._inside(state, obs)
-        after = jax.tree.map(jnp.asarray, self.policy.update(key, before, seen, arm, reward))
+        after = jax.tree.map(jnp.asarray, self._inner.update(key, before, seen, arm, reward))
         return settled_state(self.policy, "update", before, after), after

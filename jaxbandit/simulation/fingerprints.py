@@ -7,19 +7,14 @@ import importlib.metadata
 import inspect
 import itertools
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import jax
-import numpy as np
 
 from jaxbandit.core.settings import Configured
 from jaxbandit.engine.base import Engine
 from jaxbandit.engine.identity import Code, Identity
 from jaxbandit.engine.model import Model
-from jaxbandit.fuse import jaxprs
 from jaxbandit.results.schema import Entry
 from jaxbandit.simulation.listing import Groups, Listed
 
@@ -74,18 +69,6 @@ def _text_of(function: Any) -> list[str]:
         return []
 
 
-def _behaviour_of(traced: Any) -> str:
-    """Identify what a run computes, which takes in the helpers and global variables that the user's code reads."""
-
-    def constants(closed: Any) -> Iterable[bytes]:
-        jaxpr, held = jaxprs.opened(closed)
-        yield from (np.asarray(jax.random.key_data(x) if jaxprs.is_key(x) else x).tobytes() for x in held)
-        for inner in jax.tree.leaves([eqn.params for eqn in jaxpr.eqns]):
-            yield from constants(inner) if hasattr(inner, "eqns") else ()
-
-    return digest(re.sub(r" at (0x\w+|\S+:\d+)", "", str(traced)), *constants(traced))
-
-
 def identified(
     arguments: Mapping[str, Any],
     envs: Listed,
@@ -104,7 +87,7 @@ def identified(
     for (model, _), places in groups.items():
         (env, policy), engine = places[0], engines[model][0]
         source = _source_of([policies.parts[policy].original, envs.parts[env].original])
-        behaviour = _behaviour_of(engine.types.traced)
+        behaviour = engine.traced.behaviour
         codes.append(Code(str(model), engine.name, engine.device, source, behaviour, [keys[place] for place in places]))
     labels = dict(zip(env_keys + policy_keys, (entry.label for entry in envs.entries + policies.entries), strict=True))
     return Identity(fixed, arguments["runs"], libraries(), labels, codes), keys

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from jaxbandit.core import checks
@@ -66,7 +67,7 @@ def problem_of(env: Environment, steps: int) -> Problem:
 
 
 def table_for(envs: Listed, policies: Listed, recorded: np.ndarray, runs: int, arms: int, quantiles: Any) -> Table:
-    axes = {"step": recorded, "run": np.arange(runs), "arm": np.arange(arms)}
+    axes = {"step": recorded, "run": pd.RangeIndex(runs), "arm": np.arange(arms)}
     return Table(envs.entries, policies.entries, axes | ({"quantile": np.array(quantiles)} if quantiles else {}))
 
 

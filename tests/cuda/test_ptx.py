@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxbandit as jb
-from jaxbandit.engine import model, recording, selection
+from jaxbandit.engine import model, selection, tracing
 from jaxbandit.engine.cuda import CudaEngine
 from jaxbandit.fuse import CudaKernel
 from jaxbandit.fuse.cuda import kernel as kernel_module
@@ -86,7 +86,7 @@ def test_without_libdevice_a_library_function_is_named(monkeypatch):
 
 def test_the_launch_hands_over_one_pointer_for_each_parameter():
     built = model.model_for(*map(model.parted, BUILT_INS["ucb"]), steps=10, records=10)
-    engine = CudaEngine(built, recording.types_of(built), jax.devices("cpu")[0])
+    engine = CudaEngine(tracing.traced(built), jax.devices("cpu")[0])
     (call,) = [line for line in engine.lowered(65).as_text().splitlines() if "__gpu$xla.gpu.ptx" in line]
     assert call.rsplit("} : (", 1)[1].count("tensor<") == len(re.findall(r"\.param \.u64", engine.kernel.ptx))
     assert "block_x = 64 : i32" in call
@@ -113,4 +113,4 @@ def test_launches_are_sized_by_the_study_and_the_free_memory(free, runs, groups)
     gpu = SimpleNamespace(
         platform="gpu", device_kind="", memory_stats=lambda: {"bytes_limit": free + 1e9, "bytes_in_use": 1e9}
     )
-    assert CudaEngine(built, recording.types_of(built), gpu)._width(-(-runs // 32)) == groups
+    assert CudaEngine(tracing.traced(built), gpu)._width(-(-runs // 32)) == groups

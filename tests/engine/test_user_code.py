@@ -12,7 +12,7 @@ import pytest
 from jax import lax
 
 import jaxbandit as jb
-from jaxbandit.engine import model, recording
+from jaxbandit.engine import model, tracing
 from jaxbandit.engine.cpu import cpu_kernel
 from jaxbandit.fuse.cpu.target import Cpu, compiled
 from tests.helpers import BUILT_INS, KEY, Always, Optimist, assert_same_runs_but_for_rounding, choosing
@@ -144,7 +144,7 @@ def test_rollout_vmaps_over_a_setting():
 )
 def test_code_for_other_processors_uses_their_whole_vectors(target, instruction):
     built = model.model_for(*map(model.parted, BUILT_INS["beta"]), steps=10, records=10)
-    assert re.search(instruction, cpu_kernel(built, recording.types_of(built), target=target).assembly())
+    assert re.search(instruction, cpu_kernel(tracing.traced(built), target=target).assembly())
 
 
 class Cycling(jb.Policy):

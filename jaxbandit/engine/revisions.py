@@ -1,0 +1,225 @@
+"""Tells when the code behind a policy or an environment may have changed, so that it must be traced again.
+
+Tracing is the only sure way to learn what code does, but it is too slow to repeat at every call. So a snapshot is taken
+of all that the code can reach: its functions, and the globals, closures, classes and objects that they name. Code that
+reaches something that a snapshot cannot cover, such as a file or a clock, is traced at every call.
+"""
+
+import builtins
+import contextlib
+import dis
+import enum
+import functools
+import gc
+import itertools
+import types
+import zlib
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jaxbandit.core.settings import Configured
+
+#: Their functions give the same answer for the same arguments, but for those in `_IMPURE`.
+_LIBRARIES = {"jaxbandit", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "equinox", "optax", "chex", "jaxtyping"}
+_LIBRARIES |= {"builtins", "math", "operator", "_operator", "functools", "_functools", "itertools", "dataclasses"}
+_LIBRARIES |= {"abc", "_abc", "typing", "types", "collections", "_collections", "enum", "reprlib"}
+_IMPURE = {"open", "input", "eval", "exec", "globals", "__import__", "load", "loadtxt", "genfromtxt", "fromfile"}
+_IMPURE_MODULES = ("numpy.random", "scipy.stats", "scipy.io")
+_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(...)}
+#: Attributes of a class that describe it, and that no method's result depends on.
+_DESCRIPTIONS = {"__annotations__", "__dataclass_fields__", "__orig_bases__", "__slotnames__", "_abc_impl"}
+_UNCHANGING = (
+    jax.Array,
+    jax.ShapeDtypeStruct,
+    np.ufunc,
+    np.dtype,
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+)
+_WRITTEN_IN_PYTHON = 1 << 9  # the flag of a heap type
+_MOST_OBJECTS = 20_000
+
+_numbers = itertools.count(1)
+_jax_context = jax.make_user_context(0)
+
+
+class Revision(NamedTuple):
+    number: int
+    has_users_code: bool
+
+
+class _HiddenStateError(Exception):
+    pass
+
+
+def _is_library(module: object) -> bool:
+    name = str(module)
+    if name.startswith(_IMPURE_MODULES):
+        raise _HiddenStateError
+    return name.partition(".")[0] in _LIBRARIES
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_read(code: types.CodeType) -> list[list[str]]:
+    """Return each global or closure variable that `code` reads, with the attributes that it then takes of it."""
+    chains: list[list[str]] = []
+    is_open = False
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "IMPORT_NAME"):
+            chains.append(["__import__" if instruction.opname == "IMPORT_NAME" else instruction.argval])
+            is_open = True
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and is_open:
+            chains[-1].append(instruction.argval)
+        elif instruction.opname != "EXTENDED_ARG":
+            is_open = False
+    inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return [*chains, *itertools.chain.from_iterable(map(_names_read, inner))]
+
+
+def _closure_of(function: types.FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+
+
+def values_read(function: types.FunctionType) -> Iterator[Any]:
+    """Yield what each name that `function` reads from outside stands for, looking into modules."""
+    closure = _closure_of(function)
+    for name, *attributes in _names_read(function.__code__):
+        scope = next((scope for scope in (closure, function.__globals__) if name in scope), vars(builtins))
+        value = scope.get(name)
+        for attribute in attributes:
+            if not isinstance(value, types.ModuleType):
+                break
+            value = getattr(value, attribute, None)
+        yield value
+
+
+class _Snapshot:
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.marks: list[Any] = []
+        self.has_users_code = False
+        self._seen: dict[int, tuple[int, Any]] = {}  # which also keeps each object alive, and so its id unique
+        waiting = list(roots)
+        try:
+            while waiting:
+                waiting += self._visit(waiting.pop())
+        except _HiddenStateError:
+            self.marks, self.has_users_code = [object()], True
+
+    def _visit(self, value: Any) -> Iterable[Any]:
+        """Mark `value`, and return what it holds."""
+        if type(value) in _ATOMS:
+            self.marks.append(repr(value))
+            return ()
+        if id(value) in self._seen:
+            self.marks.append(self._seen[id(value)][0])
+            return ()
+        if len(self.marks) > _MOST_OBJECTS:
+            raise _HiddenStateError
+        self._seen[id(value)] = len(self._seen), value
+        if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+            self.marks.append((value.shape, value.dtype, zlib.crc32(value.tobytes())))
+            return ()
+        if isinstance(value, type):
+            return self._class(value)
+        if isinstance(value, types.FunctionType):
+            return self._function(value)
+        if isinstance(value, types.ModuleType):
+            self.marks.append((id(value),))
+            return () if _is_library(value.__name__) else [vars(value)]
+        if isinstance(value, dict | types.MappingProxyType | list | tuple | set | frozenset):
+            self.marks.append((len(value),))
+            items = itertools.chain(*value.items()) if hasattr(value, "items") else value
+            return [type(value), getattr(value, "__dict__", None), *items]
+        return self._object(value)
+
+    def _class(self, kind: type) -> Iterable[Any]:
+        self.marks.append((id(kind),))
+        members = {name: member for name, member in vars(kind).items() if name not in _DESCRIPTIONS}
+        if not _is_library(kind.__module__):
+            self.has_users_code = True
+            if not kind.__flags__ & _WRITTEN_IN_PYTHON:
+                raise _HiddenStateError
+            return [*kind.__bases__, *members.values()]
+        if issubclass(kind, Configured):  # a built-in method may have been replaced
+            return [*kind.__bases__, *(member for name, member in members.items() if not name.startswith("__"))]
+        return ()
+
+    def _function(self, function: types.FunctionType) -> Iterable[Any]:
+        self.marks.append(function.__code__)
+        held = [function.__defaults__, function.__kwdefaults__]
+        if _is_library(function.__globals__.get("__name__")):
+            if function.__name__ in _IMPURE:
+                raise _HiddenStateError
+            return [*held, *_closure_of(function).values()]
+        self.has_users_code = True
+        return [*held, vars(function), *values_read(function)]
+
+    def _object(self, value: Any) -> Iterable[Any]:
+        kind = type(value)
+        if isinstance(value, types.BuiltinFunctionType):
+            owner = value.__self__
+            if isinstance(owner, types.ModuleType) and (value.__name__ in _IMPURE or not _is_library(owner.__name__)):
+                raise _HiddenStateError
+            self.marks.append(value.__name__)
+            return [owner]
+        if isinstance(value, Iterator):
+            raise _HiddenStateError
+        if isinstance(value, _UNCHANGING):
+            self.marks.append((id(value),))
+            return ()
+        if isinstance(value, enum.Enum):
+            return [kind, value.name, value.value]
+        if _is_library(kind.__module__) and hasattr(value, "__wrapped__"):  # as by jax.jit, whose caches change
+            return [kind, value.__wrapped__]
+        return [kind, getattr(value, "__dict__", None), *gc.get_referents(value)]
+
+
+class Watch:
+    """Follows the code that some objects reach."""
+
+    def __init__(self, roots: list[Any]) -> None:
+        self._roots, self._snapshot, self._number = roots, _Snapshot(roots), next(_numbers)
+
+    def revision(self, roots: list[Any]) -> Revision:
+        """Return the same one for as long as nothing has changed."""
+        self._roots, earlier, self._snapshot = roots, self._snapshot, _Snapshot(roots)
+        if self._snapshot.marks != earlier.marks:
+            self._number = next(_numbers)
+        return Revision(self._number, self._snapshot.has_users_code)
+
+    def settle(self) -> None:
+        """Accept what has changed since, which is for the side effects of tracing, such as on a cache or a counter."""
+        self._snapshot = _Snapshot(self._roots)
+
+
+def roots_of(structure: Any, leaves: Iterable[Any]) -> list[Any]:
+    """Return all of a flattened pytree but its numbers."""
+
+    def nodes(structure: Any) -> Iterator[Any]:
+        yield structure.node_data()
+        for child in structure.children():
+            yield from nodes(child)
+
+    return [*nodes(structure), *(leaf for leaf in leaves if not isinstance(leaf, jax.ShapeDtypeStruct))]
+
+
+@functools.lru_cache(maxsize=512)
+def watch_of(key: Hashable) -> Watch:
+    return Watch([])
+
+
+def first_revision(*things: Configured) -> Revision:
+    """Return one that nothing has been traced under."""
+    leaves, structure = jax.tree.flatten(things)
+    return Watch([]).revision(roots_of(structure, [leaf for leaf in leaves if not eqx.is_array(leaf)]))
+
+
+def tracing_afresh(*revisions: Revision) -> contextlib.AbstractContextManager[Any]:
+    """Keep JAX from using what it traced of users' jitted functions and loop bodies under other revisions."""
+    numbers = tuple(revision.number for revision in revisions if revision.has_users_code)
+    return _jax_context(numbers) if numbers else contextlib.nullcontext()
