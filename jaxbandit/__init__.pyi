@@ -18,8 +18,8 @@ from .core.errors import InputError as InputError
 from .core.errors import SimulationError as SimulationError
 from .core.keys import run_key as run_key
 from .core.settings import setting as setting
-from .core.settings import sweep as sweep
 from .core.sums import Sum as Sum
+from .core.sweeps import sweep as sweep
 from .engine.rollout import Trace as Trace
 from .engine.rollout import rollout as rollout
 from .engine.text import kernel_text as kernel_text

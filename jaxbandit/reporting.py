@@ -13,9 +13,9 @@ from matplotlib import pyplot
 from jaxbandit import plot
 from jaxbandit.core.base import Policy
 from jaxbandit.core.errors import InputError
+from jaxbandit.results.checking import restored
 from jaxbandit.results.comparison import compare
 from jaxbandit.results.files import replacing, save
-from jaxbandit.results.schema import restored
 from jaxbandit.results.summary import summary, tails
 from jaxbandit.results.tables import FORMATS, export
 

@@ -8,17 +8,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import xarray as xr
 
 from jaxbandit import envs
-from jaxbandit.core import keys
-from jaxbandit.core.base import Environment, Policy
+from jaxbandit.core import draws, keys
+from jaxbandit.core.base import Environment, Observation, Policy
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.describing import label
 from jaxbandit.core.errors import BanditError, FallbackWarning
 from jaxbandit.engine import contract
 from jaxbandit.engine.rollout import rollout, whole_run
 from jaxbandit.engine.step import Pull, Run, States, situation, spec_of
+from jaxbandit.envs.wrapping import Wrapper
+from jaxbandit.fuse.hashing import hashed
 from jaxbandit.policies.elimination import Uniform
+from jaxbandit.results.agreement import disagreement
 from jaxbandit.simulation.simulate import simulate
 
 __all__ = ["ConformanceError", "check_environment", "check_policy"]
@@ -37,21 +41,21 @@ def check_policy(policy: Policy, env: Environment | None = None, *, skip: Collec
     - ``runs``: It simulates without an error, and gives the same bits twice.
     - ``pure``: Tracing it twice gives the same run, as Python's random numbers or a counter would not.
     - ``fused``: The fused engine compiles it, and plays the same runs as the xla engine.
-    - ``fair``: It favours none of several identical arms, as ties broken by ``jnp.argmax`` would.
+    - ``fair``: It favours no arm when all are made to pay alike, as ties broken by ``jnp.argmax`` would.
     - ``probabilities``: If it offers them, they add up to 1 and are those of `select`.
 
     Args:
-        env: By default, three Bernoulli arms, in two cases if it needs a context.
+        env: For every check. By default, three Bernoulli arms, in two cases if it needs a context.
         skip: Names of checks to leave out.
 
     >>> import jaxbandit as jb
     >>> check_policy(jb.UCB())
     """
     contract.check_kind("policy", policy, Policy)
-    env = _suited(policy, [0.3, 0.7, 0.5]) if env is None else env
+    env = _suited(policy) if env is None else env
     checks = {
         **_pair_checks(policy, env),
-        "fair": lambda: _fairness(policy),
+        "fair": lambda: _fairness(policy, env),
         "probabilities": lambda: _probabilities(policy, env),
     }
     _run(label(policy), checks, skip)
@@ -98,12 +102,14 @@ def _run(name: str, checks: Mapping[str, Callable[[], str | None]], skip: Collec
         raise ConformanceError(f"{name} failed:{''.join(failures)}")
 
 
-def _suited(policy: Policy, means: list[float]) -> Environment:
-    """Return the plainest problem with these means that `policy` accepts."""
-    options = envs.Bernoulli(means), envs.Associative([means, means[::-1]])
+def _suited(policy: Policy) -> Environment:
+    """Return the plainest problem that `policy` accepts."""
+    means = [0.3, 0.7, 0.5]
+    options = envs.Bernoulli(means), envs.Associative([means, means[::-1]]), envs.Gaussian(means)
     for env in options:
         try:
-            jax.eval_shape(lambda env=env: policy.init(keys.run_key(0, 0), spec_of(env, _STEPS)))
+            contract.check_pair(policy, env)
+            jax.eval_shape(lambda env=env: Run(policy, env, keys.run_key(0, 0), spec_of(env, _STEPS)).start())
         except BanditError:
             continue
         return env
@@ -111,31 +117,58 @@ def _suited(policy: Policy, means: list[float]) -> Environment:
 
 
 def _pair_checks(policy: Policy, env: Environment) -> dict[str, Callable[[], str | None]]:
-    def play(engine: str = "auto") -> np.ndarray:
-        results = simulate(policy, env, steps=_STEPS, runs=_RUNS, engine=engine)
-        return np.stack([results[name].values.ravel() for name in ("final_regret", "total_reward")])
+    def play(engine: str = "auto") -> xr.Dataset:
+        return simulate(policy, env, steps=_STEPS, runs=_RUNS, engine=engine)
 
     def runs() -> str | None:
-        return None if np.array_equal(play(), play()) else "two simulations with one seed differ"
+        return None if play().equals(play()) else "two simulations with one seed differ"
 
     def pure() -> str | None:
-        traced = [jax.make_jaxpr(lambda key: rollout(policy, env, key, _STEPS))(keys.run_key(0, 0)) for _ in range(2)]
-        same = str(traced[0]) == str(traced[1]) and all(map(np.array_equal, traced[0].consts, traced[1].consts))
+        first, second = (
+            hashed(jax.make_jaxpr(lambda key: rollout(policy, env, key, _STEPS))(keys.run_key(0, 0)))[0]
+            for _ in range(2)
+        )
+        same = first == second
         return None if same else "it changes each time it is traced; draw from the key, and keep counters in the state"
 
     def fused() -> str | None:
-        alike = np.isclose(play("fused"), play("xla"), rtol=1e-3, atol=1e-3).all(axis=0).mean()
-        return None if alike >= 0.9 else f"only {alike:.0%} of runs are the same on both engines, so rounding decides"
+        found = disagreement(play)
+        return found and f"the engines disagree, so rounding decides too much: {found}"
 
     return {"runs": runs, "pure": pure, "fused": fused}
 
 
-def _fairness(policy: Policy) -> str | None:
-    results = simulate(policy, _suited(policy, [0.5] * 3), steps=_STEPS, runs=_DRAWS)
-    pulls, errors = results["pulls"].values.ravel(), results["pulls_sem"].values.ravel()
-    if np.all(np.abs(pulls - _STEPS / 3) <= _SIGMAS * errors + 1e-6):
+class _Levelled(Wrapper):
+    """`env`, with its contexts, rewards and delays, but each arm pulls one of its arms at random."""
+
+    def _any_arm(self, key: jax.Array, state: Any, obs: Observation) -> jax.Array:
+        return draws.to_index(draws.words(key), self.expected_rewards(state, obs).size)
+
+    def stationary_means(self) -> None:
         return None
-    return f"three identical arms got {np.round(pulls, 2).tolist()} pulls on average; break ties with jb.argmax"
+
+    def reward(self, key: jax.Array, state: Any, obs: Observation, arm: jax.Array) -> jax.Array:
+        arm_key, key = jax.random.split(key)
+        return self.env.reward(key, state, obs, self._any_arm(arm_key, state, obs))
+
+    def expected_rewards(self, state: Any, obs: Observation) -> jax.Array:
+        return jnp.zeros(jnp.shape(self.env.expected_rewards(state, obs)))
+
+    def advance(self, key: jax.Array, state: Any, obs: Observation, arm: jax.Array) -> Any:
+        arm_key, key = jax.random.split(key)
+        return self.env.advance(key, state, obs, self._any_arm(arm_key, state, obs))
+
+
+def _fairness(policy: Policy, env: Environment) -> str | None:
+    results = simulate(policy, _Levelled(env), steps=_STEPS, runs=_DRAWS)
+    pulls, errors = results["pulls"].values.ravel(), results["pulls_sem"].values.ravel()
+    rarest = np.sqrt(_STEPS / pulls.size / _DRAWS) * (
+        pulls.size > _STEPS
+    )  # among many arms, one may be missed by chance
+    if np.all(np.abs(pulls - _STEPS / pulls.size) <= _SIGMAS * np.maximum(errors, rarest) + 1e-6):
+        return None
+    spread = f"from {pulls.min():.3g} to {pulls.max():.3g} pulls on average"
+    return f"arms that all pay alike got {spread}; break ties with jb.argmax"
 
 
 def _probabilities(policy: Policy, env: Environment) -> str | None:

@@ -8,9 +8,9 @@ import pytest
 
 import jaxbandit as jb
 from jaxbandit.cli import catalogue
-from jaxbandit.cli.doctor import agreement
 from jaxbandit.cli.experiment import build
 from jaxbandit.engine import schedule
+from jaxbandit.results.agreement import disagreement
 
 KEY = jb.run_key(0, 0)
 
@@ -147,5 +147,5 @@ def assert_within_error(value, error, expected, its_error=0.0):
     assert np.all(np.abs(np.asarray(value) - expected) <= 4 * np.hypot(error, its_error)), (value, error, expected)
 
 
-def assert_same_runs_but_for_rounding(first, second):
-    assert agreement(first, second) >= 0.98
+def assert_engines_agree(*pair, **options):
+    assert disagreement(lambda engine: jb.simulate(*pair, engine=engine, **options)) is None

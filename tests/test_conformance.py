@@ -94,3 +94,32 @@ def test_a_fault_is_found(thing, check, message):
     others = {"runs", "pure", "fused", *(("fair", "probabilities") if is_policy else ("means", "range"))} - {check}
     with pytest.raises(ConformanceError, match=f"- {check}: .*{message}"):
         (check_policy if is_policy else check_environment)(thing, skip=others)
+
+
+class Sloppy(jb.LinUCB):
+    def select(self, key, state, obs):
+        return jnp.argmax(self.scores(state, obs))
+
+
+class NeedsEightFeatures(jb.LinUCB):
+    def select(self, key, state, obs):
+        return jb.argmax(key, self.scores(state, obs) + obs.context @ jnp.zeros(8))
+
+
+def test_every_check_uses_the_environment_that_is_given():
+    env = jb.envs.Delayed(jb.envs.Linear(4, 8), 2)
+    assert check_policy(NeedsEightFeatures(), env) is None
+    with pytest.raises(ConformanceError, match=r"- fair: .*break ties"):
+        check_policy(Sloppy(), env, skip=["runs", "pure", "fused", "probabilities"])
+
+
+class DiffersByEngine(jb.envs.Gaussian):
+    """Only the best arm's label differs, which leaves regret and reward alike."""
+
+    def expected_rewards(self, state, obs):
+        return state + jax.lax.platform_dependent(fused_cpu=lambda: 1e-9, default=lambda: 0.0) * jnp.arange(2)
+
+
+def test_the_engines_must_agree_on_every_variable():
+    with pytest.raises(ConformanceError, match=r"- fused: .*optimal_pulls differs"):
+        check_environment(DiffersByEngine([0, 0]), skip=["runs", "pure", "means", "range"])

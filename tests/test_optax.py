@@ -15,7 +15,8 @@ from scipy import special
 import jaxbandit as jb
 from jaxbandit.cli.experiment import build
 from jaxbandit.core.describing import settings_of
-from tests.helpers import KEY, after, assert_same_runs_but_for_rounding
+from jaxbandit.results.agreement import difference
+from tests.helpers import KEY, after
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,7 @@ def test_sgd_follows_the_gradient_bandit(baseline):
 def test_a_swept_rate_follows_it_too(engine):
     sweeps = (jb.sweep(kind, step_size=[0.05, 0.3]) for kind in (jb.PolicyGradient, jb.GradientBandit))
     ours, theirs = (jb.simulate(dict(enumerate(each)), TESTBED, steps=300, runs=100, engine=engine) for each in sweeps)
-    assert_same_runs_but_for_rounding(ours.drop_vars("policy_class"), theirs.drop_vars("policy_class"))
+    assert difference(ours, theirs) is None
 
 
 @pytest.mark.parametrize("optimizer", [optax.adam, optax.rmsprop, functools.partial(optax.sgd, momentum=0.9)])

@@ -38,8 +38,11 @@ def test_published_regret(name):
 
 def test_the_tutorials_figures():
     results = run_named("thompson-tutorial", record=[950, 1000])
-    # Read off plots, so to about their last digit.
-    np.testing.assert_allclose(results["regret"].diff("step").squeeze() / 50, [0.074, 0.003], atol=0.002)
+    # Read off plots, so each is right to half of its last digit.
+    by_run = run_named("thompson-tutorial", record=1, warmup=950)["final_regret"].squeeze() / 50
+    errors = by_run.std("run", ddof=1) / np.sqrt(by_run.sizes["run"])
+    assert np.all(np.abs(by_run.mean("run") - [0.074, 0.003]) <= 0.0005 + 4 * errors)
+    assert errors[1] < 0.0001
     assert results["optimal"].sel(policy="Thompson", step=1000) == pytest.approx(0.98, abs=0.01)
 
 

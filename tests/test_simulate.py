@@ -1,12 +1,14 @@
 """The arguments of simulate, and the Dataset that it returns."""
 
 import json
+import threading
 
 import jax
 import numpy as np
 import pytest
 
 import jaxbandit as jb
+from jaxbandit.fuse import Call
 from tests.helpers import Always, Optimist
 
 ENV = jb.envs.Bernoulli([0.2, 0.5, 0.8])
@@ -88,12 +90,22 @@ def test_progress_rises_to_the_total():
     assert reports[-1] == (6_000_000, 6_000_000)
 
 
-def test_an_interruption_stops_the_work():
+def test_an_interruption_stops_the_work(monkeypatch):
+    calls, launch = [], Call._launch
+    monkeypatch.setattr(
+        Call, "_launch", lambda *arguments: calls.append(threading.current_thread()) or launch(*arguments)
+    )
+
     def interrupt(done, total):
-        raise KeyboardInterrupt
+        if done:
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         simulate(steps=10**9, runs=10**5, progress=interrupt)  # days of work, unless it stops
+    assert calls
+    for thread in set(calls):
+        thread.join(60)
+        assert not thread.is_alive()
 
 
 @pytest.mark.parametrize(
@@ -108,7 +120,7 @@ def test_an_interruption_stops_the_work():
         ({"seed": 2**80}, "seed must be"),
         ({"seed": jax.random.key(0)}, "seed must be"),
         ({"engine": "fuse"}, "did you mean 'fused'"),
-        ({"record": 0}, "record must be"),
+        ({"record": 0}, "record must be a whole number from 1 to 1,000,000, not 0"),
         ({"record": []}, "record must list"),
         ({"record": [0, 5]}, "each step in record must be a whole number from 1 to 11"),
         ({"quantiles": [5, 95]}, "quantiles must be at least 0 and at most 1"),

@@ -83,6 +83,8 @@ def run(
     engine: Annotated[str | None, typer.Option(metavar="auto|fused|xla", help="Override the engine.")] = None,
     overwrite: Overwrite = False,
     extend: Annotated[bool, typer.Option("--extend", help="Add runs or settings to the study in --out.")] = False,
+    checkpoint: Annotated[Path | None, typer.Option(metavar="DIR", help="Save progress here, not in --out.")] = None,
+    no_checkpoint: Annotated[bool, typer.Option("--no-checkpoint", help="Save no progress.")] = False,
     devices: Annotated[str | None, _of_place("cpu, gpu, or positions. By default, all GPUs.", "0,1")] = None,
     distributed: Annotated[bool, _of_place("Share the work among processes.", None, "--distributed")] = False,
     coordinator: Annotated[str | None, _of_place("Where process 0 listens.", "HOST:PORT")] = None,
@@ -94,10 +96,12 @@ def run(
     overrides = {name: value for name, value in given.items() if value is not None}
     if not distributed and (coordinator, processes, process_id) != (None, None, None):
         raise InputError("--coordinator, --processes and --process-id need --distributed")
+    if checkpoint and no_checkpoint:
+        raise InputError("give --checkpoint or --no-checkpoint, but not both")
     if experiment == catalogue.GRADIENT_CHECK:
         from jaxbandit.cli.gradient_check import run_gradient_check
 
-        flags = {"extend": extend, "devices": devices, "distributed": distributed}
+        flags = {"extend": extend, "checkpoint": bool(checkpoint), "devices": devices, "distributed": distributed}
         overrides |= {name: value for name, value in flags.items() if value}
         raise typer.Exit(0 if run_gradient_check(overrides, out, overwrite) else 1)
     path = catalogue.locate(experiment)
@@ -112,7 +116,11 @@ def run(
         if re.fullmatch(r"\d+(, ?\d+)*", devices or "") and devices
         else None
     )
-    run_file(path, overrides, {"devices": positions or devices, "distributed": distributed}, out, overwrite, extend)
+    where = {"devices": positions or devices, "distributed": distributed}
+    kept = (
+        Path(os.path.expanduser(checkpoint)).absolute() if checkpoint else None if no_checkpoint else Path("checkpoint")
+    )
+    run_file(path, overrides, where, out, overwrite, extend, kept)
 
 
 @app.command()

@@ -13,10 +13,12 @@ import optax
 
 import jaxbandit as jb
 from jaxbandit.cli.classes import built_in, named_class
+from jaxbandit.core.annotations import type_of
 from jaxbandit.core.checks import MAX_RUNS, MAX_STEPS, one_of, whole_number
 from jaxbandit.core.describing import brief, label
 from jaxbandit.core.errors import InputError
-from jaxbandit.core.settings import Configured, check_sweep, setting_fields, sweep_choices
+from jaxbandit.core.settings import Configured, setting_fields
+from jaxbandit.core.sweeps import check_sweep, sweep_choices
 from jaxbandit.engine.limits import check_results
 from jaxbandit.engine.schedule import recorded_steps
 from jaxbandit.results.schema import unique
@@ -118,7 +120,7 @@ def _sweep(
         if "optimizer" in table:
             table["optimizer"] = _optimizers(table["optimizer"])
         inner = {
-            key: _grid(table, key, wrapped, folder) for key in table if (wrapped := _wrapped_base(fields[key].type))
+            key: _grid(table, key, wrapped, folder) for key in table if (wrapped := _wrapped_base(type_of(kind, key)))
         }
         choices = sweep_choices(kind, table | dict.fromkeys(inner))
         size = math.prod(map(len, choices)) * math.prod(grid.size for grid in inner.values())
@@ -133,7 +135,7 @@ def _sweep(
 
 
 def _wrapped_base(annotation: Any) -> type[Configured] | None:
-    return next((base for base in (jb.Policy, jb.Environment) if annotation in (base, f"jb.{base.__name__}")), None)
+    return next((base for base in (jb.Policy, jb.Environment) if annotation is base), None)
 
 
 def _optimizers(given: Any) -> list[Any]:

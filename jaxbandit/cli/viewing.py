@@ -11,8 +11,8 @@ import xarray as xr
 
 from jaxbandit.cli import tables
 from jaxbandit.core.errors import InputError
+from jaxbandit.results.checking import restored
 from jaxbandit.results.files import load
-from jaxbandit.results.schema import restored
 
 
 def _loaded(path: Path) -> xr.Dataset:

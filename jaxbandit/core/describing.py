@@ -1,9 +1,16 @@
 """Policies and environments in words and in JSON, for labelling results."""
 
 import dataclasses
+import enum
+import functools
 import hashlib
 import inspect
-from collections.abc import Mapping
+import json
+import numbers
+import os
+import re
+import types
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import equinox as eqx
@@ -11,59 +18,150 @@ import jax
 import numpy as np
 
 from jaxbandit.core.checks import is_number
+from jaxbandit.core.functions import closure_of, is_library, values_read
 from jaxbandit.core.schedules import Schedule
-from jaxbandit.core.settings import Configured, Packed, as_floats, function_name, setting_fields
+from jaxbandit.core.settings import Configured, Packed, as_floats, function_name, parts_of, setting_fields
 
 #: A longer array is recorded by its shape and a hash.
 _LONGEST_RECORDED = 10_000
+_AS_TEXT = numbers.Number, enum.Enum, os.PathLike, bytes, range, slice, np.dtype, types.ModuleType, jax.core.Tracer
 
 
-def settings_of(thing: eqx.Module) -> dict[str, Any]:
-    """Return each setting's value, as data that JSON can hold."""
+def digest(*parts: str | bytes) -> str:
+    joined = b"\0".join(part.encode(errors="backslashreplace") if isinstance(part, str) else part for part in parts)
+    return hashlib.sha256(joined).hexdigest()[:24]
+
+
+def settings_of(thing: Any, within: tuple[int, ...] = ()) -> dict[str, Any]:
+    """Return each setting's value, however nested, as data that JSON can hold."""
+    values = ((field, getattr(thing, field.name, None)) for field in setting_fields(thing))
     return {
-        field.name: (_fingerprint if field.metadata.get("is_data") else _plain)(getattr(thing, field.name))
-        for field in setting_fields(thing)
+        field.name: _fingerprint(value) if field.metadata.get("is_data") else described(value, within)
+        for field, value in values
     }
+
+
+def settings_text(kind: str, settings: Mapping[str, Any]) -> str:
+    """Identify an object by its class's name and `settings_of` it, whatever its label."""
+
+    def without_nones(value: Any) -> Any:  # a later version may add settings that are None by default
+        if not isinstance(value, dict):
+            return value
+        return {name: without_nones(item) for name, item in value.items() if item is not None}
+
+    return kind + json.dumps(without_nones(settings), sort_keys=True)
+
+
+def code_of(kind: type) -> str:
+    """Return a hash of users' methods in a class, or nothing if it has none."""
+    members = (item for each in kind.__mro__ if not is_library(each.__module__) for item in vars(each).items())
+    functions = (inspect.unwrap(getattr(x, "fget", x)) for name, x in members if not name.startswith("__"))
+    hashes = [_code_of(function) for function in functions if inspect.isfunction(function)]
+    return digest(*hashes) if hashes else ""
+
+
+def key_of(thing: Configured, settings: Mapping[str, Any], code_of: Callable[[type], str] = code_of) -> str:
+    """Return a hash of its class's name and its `settings`, a dash, and a hash of any code of users' in its classes."""
+    codes = "".join(code_of(type(part)) for part in parts_of(thing))
+    return f"{digest(settings_text(type(thing).__name__, settings))}-{codes and digest(codes)}"
+
+
+def _code_of(function: types.FunctionType, seen: tuple[Any, ...] = ()) -> str:
+    """Hash a function's code, and the functions and fixed values that it reads."""
+
+    def text(value: Any) -> str:
+        value = inspect.unwrap(value) if callable(value) else value
+        if isinstance(value, types.CodeType):
+            return digest(value.co_code, *value.co_names, *map(text, value.co_consts))
+        if inspect.isfunction(value) and not is_library(value.__module__) and value not in seen:
+            return _code_of(value, (*seen, function, value))
+        is_fixed = isinstance(value, numbers.Number | str | tuple | frozenset | np.ndarray | jax.Array)
+        return json.dumps(described(value)) if is_fixed else function_name(value)
+
+    return digest(*map(text, [function.__code__, function.__defaults__, *values_read(function)]))
 
 
 def _fingerprint(value: Any) -> dict[str, Any]:
     array = np.ascontiguousarray(value)
-    return {"shape": list(array.shape), "dtype": str(array.dtype), "sha256": hashlib.sha256(array.data).hexdigest()}
+    data = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
+    return {"shape": list(array.shape), "dtype": str(array.dtype), "sha256": hashlib.sha256(data).hexdigest()}
 
 
-def _schedule(function: Any, depth: int = 4) -> dict[str, Any]:
-    """Name a schedule, with the numbers and the further schedules that it holds."""
+def _function(function: Any, kind: str, within: tuple[int, ...]) -> Any:
+    """Name a function, with all that it holds. `kind` is "schedule" for those, and for the functions in them."""
 
     def part(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [*map(part, value)]
-        return _schedule(value, depth - 1) if callable(value) else _plain(value)
+        is_inner = inspect.isfunction(value) and id(value) not in within
+        return _function(value, kind, (*within, id(value))) if is_inner else described(value, within)
 
-    held = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) and depth else {}
-    return {"schedule": function_name(function), **{name: part(value) for name, value in held.items()}}
+    held: dict[str, Any] = {}
+    if isinstance(function, functools.partial):
+        held = {"function": function.func, "arguments": function.args, **function.keywords}
+        is_named_whole = not function.args and all(
+            x is None or isinstance(x, numbers.Number | str) for x in function.keywords.values()
+        )
+        held = {} if is_named_whole and isinstance(described(function.func), str) else held
+    elif inspect.ismethod(function):
+        held = {"function": function.__func__, "of": function.__self__}
+    elif hasattr(function, "__wrapped__") and not is_library(getattr(function, "__module__", "")):
+        held = {"wrapping": function.__wrapped__} | (closure_of(function) if inspect.isfunction(function) else {})
+    elif inspect.isfunction(function) and not (
+        is_library(function.__module__) and "<locals>" not in function.__qualname__
+    ):
+        held = closure_of(function)
+        held |= {} if is_library(function.__module__) else {"code": _code_of(function)}
+    elif not (inspect.isroutine(function) or is_library(getattr(function, "__module__", "numpy"))):
+        held = {"object": _object(function, within)}
+    if kind == "function" and not held:
+        return function_name(function)
+    return {**{name: part(value) for name, value in held.items()}, kind: function_name(function)}
 
 
-def _plain(value: Any) -> Any:
-    if value is None or type(value) is float or isinstance(value, str | bool | int):
-        return value
-    if isinstance(value, Schedule):
-        return _schedule(value.function)
-    if isinstance(value, Packed):
-        return _plain(value.unpacked())
-    if isinstance(value, eqx.Module):
+def _object(value: Any, within: tuple[int, ...]) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {
             "class": type(value).__name__,
-            "settings" if isinstance(value, Configured) else "fields": settings_of(value),
+            "settings" if isinstance(value, Configured) else "fields": settings_of(value, within),
         }
+    state: Any = None if isinstance(value, type) else object.__getstate__(value)
+    attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state
+    if not attributes:
+        return re.sub(r" at 0x\w+", "", repr(value))
+    return {"class": type(value).__name__, "fields": described(attributes, within)}
+
+
+def described(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """Return any value as data that JSON can hold. `within` holds the ids of the objects around it."""
+    if value is None or type(value) is float or isinstance(value, str | bool | int):
+        return value
     if is_number(value) and np.issubdtype(np.asarray(value).dtype, np.floating):
         return as_floats(value)
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        return np.asarray(value).tolist() if value.size <= _LONGEST_RECORDED else _fingerprint(value)
+    if isinstance(value, np.generic):
+        return described(value.item())
+    if isinstance(value, _AS_TEXT):
+        return str(value)
+    if id(value) in within:
+        return f"the enclosing {type(value).__name__}"
+    within = (*within, id(value))
+    if isinstance(value, Schedule):
+        return _function(value.function, "schedule", within)
+    if isinstance(value, Packed):
+        return described(value.unpacked(), within)
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) if isinstance(value, jax.Array) else False
+        array = np.asarray(jax.random.key_data(value) if is_key else value)
+        if array.size > _LONGEST_RECORDED:
+            return _fingerprint(array)
+        return array.tolist() if array.dtype.kind in "biuf" else described(array.tolist(), within)
     if isinstance(value, Mapping):
-        return {str(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return function_name(value)
+        return {str(name): described(item, within) for name, item in value.items()}
+    if isinstance(value, Collection) and not dataclasses.is_dataclass(value) and not isinstance(value, type):
+        items = [described(item, within) for item in value]
+        return sorted(items, key=json.dumps) if isinstance(value, set | frozenset) else items
+    is_function = callable(value) and not dataclasses.is_dataclass(value)
+    return _function(value, "function", within) if is_function else _object(value, within)
 
 
 def label(thing: Configured) -> str:
@@ -72,7 +170,7 @@ def label(thing: Configured) -> str:
     for field in setting_fields(thing):
         value = getattr(thing, field.name)
         is_main = not field.kw_only if thing.always_shown is None else field.name in thing.always_shown
-        if is_main or (field.default is not dataclasses.MISSING and _plain(value) != _plain(field.default)):
+        if is_main or (field.default is not dataclasses.MISSING and described(value) != described(field.default)):
             text = "×".join(map(str, value.shape)) if field.metadata.get("is_data") else brief(value)
             shown.append(text if isinstance(value, Configured) else f"{field.name}={text}")
     return f"{type(thing).__name__}({', '.join(shown)})" if shown else type(thing).__name__
@@ -93,5 +191,11 @@ def brief(value: Any) -> str:
     if isinstance(value, list | tuple) or getattr(value, "shape", ()) != ():
         items = map(brief, value) if len(value) <= 6 else [*map(brief, value[:3]), f"... {len(value)} in all"]
         return f"[{', '.join(items)}]"
-    plain = _plain(value)
+    if isinstance(value, Mapping):
+        return str(described(value))
+    plain = (
+        described(value)
+        if isinstance(value, _AS_TEXT) or eqx.is_array_like(value) or isinstance(value, str | None)
+        else function_name(value)
+    )
     return f"{plain:.7g}" if isinstance(plain, float) else str(plain)

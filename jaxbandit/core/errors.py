@@ -13,7 +13,10 @@ class InputError(BanditError):
 
 
 class CheckpointError(InputError):
-    """A checkpoint cannot be used. Its `reason` is "foreign", "damaged", "newer", "busy" or "unwritable"."""
+    """A checkpoint cannot be used.
+
+    Its `reason` is "foreign", "damaged", "newer", "busy", "unwritable" or "unlockable".
+    """
 
     def __init__(self, message: str, reason: str = "") -> None:
         super().__init__(message)

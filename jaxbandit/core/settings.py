@@ -3,18 +3,15 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandit.core.checks import MAX_SWEEP, is_number
-from jaxbandit.core.errors import InputError, unknown_name
+from jaxbandit.core.checks import is_number
 
 Check = Callable[[str, Any], object]
 
@@ -52,7 +49,7 @@ def _as_python(value: Any) -> Any:
 
 
 def setting(
-    default: Any = dataclasses.MISSING, check: Check | None = None, *, static: bool = False, rank: int = 0
+    default: Any = dataclasses.MISSING, check: Check | None = None, *, static: bool = False, rank: int | None = None
 ) -> Any:
     """Declare a field of a policy or environment, when a plain default is not enough.
 
@@ -61,7 +58,8 @@ def setting(
         check: Called as ``check(name, value)`` on construction, to raise an error. An `Interval` is one.
         static: Make it part of the compiled code, as a shape or the subject of a Python ``if`` must be.
             Each new value then compiles anew. Other settings are cast to float, unless the default is an int.
-        rank: 1 if one value is a list, and 2 if it is a list of rows. It tells `sweep` where one value ends.
+        rank: 0 if one value is a number, 1 if it is a list, and 2 if it is a list of rows. It tells `sweep` where one
+            value ends, and is otherwise that of the default.
     """
     converter = _as_python if static else None if isinstance(default, int) else as_floats
     return eqx.field(default=default, static=static, converter=converter, metadata={"check": check, "rank": rank})
@@ -118,68 +116,6 @@ class Packed(eqx.Module):
 
     def unpacked(self) -> Any:
         return eqx.combine(self.arrays, self.rest)
-
-
-C = TypeVar("C", bound=Configured)
-
-
-def sweep(cls: type[C], /, **values: Any) -> list[C]:
-    """Make one policy or environment for each combination of the lists given. The last list varies fastest.
-
-    A value that is no list is shared by all. A setting that is itself a list, such as ``means``, is swept by a list
-    of lists.
-
-    >>> import jaxbandit as jb
-    >>> [policy.epsilon for policy in jb.sweep(jb.EpsilonGreedy, epsilon=[0.01, 0.1], step_size=0.5)]
-    [0.01, 0.1]
-    """
-    choices = sweep_choices(cls, values)
-    check_sweep(cls, math.prod(map(len, choices)))
-    return [cls(**dict(zip(values, chosen, strict=True))) for chosen in itertools.product(*choices)]
-
-
-def check_sweep(cls: type, count: int) -> None:
-    if count > MAX_SWEEP:
-        raise InputError(
-            f"{cls.__name__}: these lists make {count:,} combinations, and the limit is {MAX_SWEEP:,}; shorten them"
-        )
-
-
-def sweep_choices(cls: type, values: Mapping[str, Any]) -> list[Sequence[Any]]:
-    """Return the values that each setting takes in a sweep."""
-    if not (isinstance(cls, type) and issubclass(cls, Configured)):
-        raise InputError(f"sweep takes a policy or environment class, such as jb.UCB, not {cls!r}")
-    fields = {field.name: field for field in setting_fields(cls) if field.init}
-    for name in values:
-        if name not in fields:
-            raise InputError(f"{cls.__name__}: {unknown_name('setting', name, fields)}")
-    for name, field in fields.items():
-        if name not in values and field.default is field.default_factory is dataclasses.MISSING:
-            raise InputError(f"{cls.__name__}: {name} must be given")
-    return [_choices(cls, fields[name], value) for name, value in values.items()]
-
-
-def _is_list(value: Any) -> bool:
-    return np.iterable(value) and not isinstance(value, str | bytes | Mapping | eqx.Module)
-
-
-def _choices(cls: type, field: dataclasses.Field[Any], value: Any) -> Sequence[Any]:
-    if not _is_list(value):
-        return [value]
-    if isinstance(value, range) and len(value) > MAX_SWEEP:
-        return value
-    items = list(value)
-    if not items:
-        raise InputError(f"{cls.__name__}: {field.name} is an empty list")
-    depth = getattr(value, "ndim", None) or _depth(items)
-    takes_a_list = any(word in str(field.type).lower() for word in ("array", "sequence", "tuple", "list"))
-    if depth > (field.metadata.get("rank") or takes_a_list):
-        return items
-    return [value if hasattr(value, "ndim") else items]  # it is all one value
-
-
-def _depth(value: Any) -> int:
-    return 1 + _depth(next(iter(value), None)) if _is_list(value) else 0
 
 
 def function_name(function: Any) -> str:

@@ -26,6 +26,10 @@ class Constant:
         return self.value(*arguments, **options)
 
 
+def _is_constant(value: Any) -> bool:
+    return isinstance(value, Constant)
+
+
 def kept(owner: Any, method: str, state: State) -> State:
     """Return a state that `method` has made, with nothing but arrays as its leaves."""
 
@@ -33,23 +37,19 @@ def kept(owner: Any, method: str, state: State) -> State:
         if eqx.is_array_like(value):
             return value
         is_function = callable(value) and type(value).__module__.startswith(("builtins", "functools", "jax"))
-        if is_function or isinstance(value, str):
+        if is_function or isinstance(value, str | Constant):  # each wrapper around a policy adds a layer
             return Constant(value)
         raise InputError(
             f"{type(owner).__name__}.{method}: state{jax.tree_util.keystr(path)} is a {type(value).__name__}, which "
             "JAX cannot look inside. Hold its arrays in a dict, a NamedTuple or an equinox Module"
         )
 
-    return jax.tree.map_with_path(leaf, state)
+    return jax.tree.map_with_path(leaf, state, is_leaf=_is_constant)
 
 
 def lent(state: State) -> State:
     """Undo `kept`. The containers are new, so a method that edits them in place reaches no other's."""
-    return jax.tree.map(
-        lambda leaf: leaf.value if isinstance(leaf, Constant) else leaf,
-        state,
-        is_leaf=lambda leaf: isinstance(leaf, Constant),
-    )
+    return jax.tree.map(lambda leaf: leaf.value if _is_constant(leaf) else leaf, state, is_leaf=_is_constant)
 
 
 def read_by(owner: Any, method: str, state: State, call: Callable[[State], T]) -> T:

@@ -69,7 +69,10 @@ class Plan(NamedTuple):
     width: int
     most_threads: int
     pace: Pace
-    worker: Callable[[], Worker]
+    #: The most runs and tiles in any call, and the host's memory that a Worker takes.
+    call_runs: int
+    call_tiles: int
+    worker_bytes: int
 
 
 class Engine(Protocol):
@@ -79,7 +82,9 @@ class Engine(Protocol):
     device: str
     traced: Traced
 
-    def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
+    def plan(self, settings: int, runs: int) -> Plan: ...
+
+    def workers(self, plan: Plan, numbers: Numbers) -> Callable[[], Worker]:
         """Compile, unless that has been done. The bulky arrays among `numbers` are those of all the settings."""
 
 

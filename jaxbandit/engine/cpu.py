@@ -3,7 +3,7 @@
 import functools
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import equinox as eqx
@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxbandit.core.keys import SHARED_BLOCK
-from jaxbandit.engine.base import Plan, Played, Tile, in_background
+from jaxbandit.engine.base import Plan, Played, Tile, Worker, in_background
 from jaxbandit.engine.model import is_bulky
 from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import moments_of
@@ -55,14 +55,31 @@ class CpuEngine:
         groups = min(runs // lanes, self.most_groups // 8)
         self.tile_runs = (groups * lanes, 8 * groups * lanes) if groups else (lanes, lanes)
 
-    def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
-        self._wait_for_code()
+    def plan(self, settings: int, runs: int) -> Plan:
         lanes = self.kernel.lanes
         few = _FEW * lanes
         mixed = min(_MIXED, self.most_groups) * lanes if runs <= few else 0
         mixed = max(min(mixed, settings * runs), min(self.tile_runs[0], few, runs))
-        worker = functools.partial(_Worker, self.kernel, max(mixed, min(runs, self.tile_runs[1])), mixed, numbers)
-        return Plan(self.tile_runs, few.__ge__, sys.maxsize, mixed, 1, lanes, sys.maxsize, self.pace, worker)
+        call_runs = max(mixed, min(runs, self.tile_runs[1]))
+        # Its state is there before and after a call, and in a copy for the checkpoint.
+        worker_bytes = max(call_runs, lanes) * 3 * self.traced.types.run_bytes + self.kernel.scratch_bytes
+        return Plan(
+            tile_runs=self.tile_runs,
+            can_mix=lambda runs_so_far: runs_so_far <= few,
+            most_tiles=sys.maxsize,
+            most_runs=mixed,
+            grain=1,
+            width=lanes,
+            most_threads=sys.maxsize,
+            pace=self.pace,
+            call_runs=call_runs,
+            call_tiles=max(1, mixed // min(runs, self.tile_runs[0])),
+            worker_bytes=worker_bytes,
+        )
+
+    def workers(self, plan: Plan, numbers: Numbers) -> Callable[[], Worker]:
+        self._wait_for_code()
+        return functools.partial(_Worker, self.kernel, plan.call_runs, plan.most_runs, numbers)
 
 
 class _Worker:

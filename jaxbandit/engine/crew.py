@@ -9,20 +9,19 @@ import operator
 import queue
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandit.core.checks import cores
 from jaxbandit.core.describing import label
 from jaxbandit.core.errors import SimulationError
 from jaxbandit.engine import contract, schedule
 from jaxbandit.engine.accounts import Flight
-from jaxbandit.engine.base import Plan, Played, Tile, Worker
+from jaxbandit.engine.base import Played, Tile, Worker
 from jaxbandit.engine.model import Model, Parted
-from jaxbandit.engine.pace import CALL_SECONDS
+from jaxbandit.engine.pace import CALL_SECONDS, Pace
 from jaxbandit.engine.recording import CURVES, Fault, Numbers, Totals
 
 #: The least time between copies of a batch's state for the checkpoint.
@@ -54,23 +53,26 @@ class Pair(NamedTuple):
         return f"{label(self.policy.original)} on {label(self.env.original)}"
 
 
-def thread_count(plan: Plan, devices: int, asked: int | None) -> int:
-    return min(asked or max(cores(), devices * min(plan.most_threads, 2) * (devices > 1)), devices * plan.most_threads)
-
-
 class Crew:
-    """`plans` holds one for each device, and the threads take turns among them."""
+    """`workers` makes them for each device, and the threads take turns among those."""
 
     def __init__(
-        self, model: Model, plans: Sequence[Plan], pairs: Sequence[Pair], request: Request, saves: bool
+        self,
+        model: Model,
+        workers: Sequence[Callable[[], Worker]],
+        threads: int,
+        pace: Pace,
+        pairs: Sequence[Pair],
+        request: Request,
+        saves: bool,
     ) -> None:
         self.model, self.pairs, self.request, self.saves = model, pairs, request, saves
-        self.threads, self.pace = thread_count(plans[0], len(plans), request.threads), plans[0].pace
-        self._plans, self._idle = itertools.cycle(plans), queue.SimpleQueue[Worker]()
+        self.threads, self.pace = threads, pace
+        self._makers, self._idle = itertools.cycle(workers), queue.SimpleQueue[Worker]()
         self._executor = concurrent.futures.ThreadPoolExecutor(self.threads, "jaxbandit")
         self._stopping, self._running = threading.Event(), set[concurrent.futures.Future[list[Flight]]]()
         self._pulls_made: collections.deque[int] = collections.deque()
-        self._unstarted = len(plans)
+        self._unstarted = len(workers)
         #: The latest copy of each tile that has not yet been added up, by setting and first run.
         self.flights: dict[tuple[int, int], Flight] = {}
 
@@ -104,7 +106,7 @@ class Crew:
         if self._unstarted < 0:  # every device has one
             with contextlib.suppress(queue.Empty):
                 return self._idle.get_nowait()
-        return next(self._plans).worker()
+        return next(self._makers)()
 
     def _fly(self, worker: Worker, batch: list[Flight]) -> None:
         steps, runs = self.model.spec.steps, sum(flight.runs for flight in batch)

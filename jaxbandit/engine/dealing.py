@@ -16,7 +16,7 @@ from jaxbandit.engine.cluster import Cluster, Solo
 from jaxbandit.engine.crew import COPY_SECONDS, Crew
 from jaxbandit.engine.store import Arrays
 
-_AHEAD = 4  # batches for each thread that may be played before an earlier one has been added up
+AHEAD = 4  # batches for each thread that may be played before an earlier one has been added up
 
 
 class Report(Protocol):
@@ -41,7 +41,7 @@ def in_order(
     begun = (
         (number, batch, None if number % team.size else crew.submit(batch)) for number, batch in enumerate(batches)
     )
-    waiting, looked = collections.deque(itertools.islice(begun, _AHEAD * crew.threads * team.size)), time.monotonic()
+    waiting, looked = collections.deque(itertools.islice(begun, AHEAD * crew.threads * team.size)), time.monotonic()
     while waiting:
         number, batch, future = waiting.popleft()
         if future is None:
@@ -74,7 +74,7 @@ def follow(team: Cluster, crew: Crew, batches: Iterator[list[Flight]]) -> None:
             due = time.monotonic() + max(COPY_SECONDS, 50 * (time.monotonic() - started))
 
     mine = itertools.islice(enumerate(batches), team.rank, None, team.size)
-    begun, ahead = ((number, crew.submit(batch)) for number, batch in mine), _AHEAD * crew.threads
+    begun, ahead = ((number, crew.submit(batch)) for number, batch in mine), AHEAD * crew.threads
     waiting, sent = collections.deque(itertools.islice(begun, ahead)), collections.deque[int]()
     while waiting:
         number, future = waiting.popleft()

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandit.engine.base import Plan, Played, Tile, in_background
+from jaxbandit.engine.base import Plan, Played, Tile, Worker, in_background
 from jaxbandit.engine.model import is_bulky
 from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import rebased
@@ -145,13 +145,28 @@ class DeviceEngine(abc.ABC):
         # Otherwise XLA chooses among ways to add up by timing them, and last bits differ from one process to the next.
         return {"xla_gpu_autotune_level": 0} if platform == "gpu" else {}
 
-    def plan(self, settings: int, runs: int, numbers: Numbers) -> Plan:
+    def plan(self, settings: int, runs: int) -> Plan:
         groups = self._width(min(settings, self.capacity.tiles) * -(-runs // GROUP))
-        compiled, tile_runs = self._compiled(groups), GROUP * self.tile_groups
+        tiles, tile_runs = min(groups, self.capacity.tiles), GROUP * self.tile_groups
+        is_on_host = self.jax_device.platform == "cpu"
+        return Plan(
+            tile_runs=(tile_runs, tile_runs),
+            can_mix=lambda _: True,
+            most_tiles=tiles,
+            most_runs=GROUP * groups,
+            grain=GROUP,
+            width=GROUP * groups,
+            most_threads=self.capacity.threads,
+            pace=self._paces[groups],
+            call_runs=GROUP * groups,
+            call_tiles=min(tiles, settings * -(-runs // tile_runs)),
+            worker_bytes=groups * (GROUP * self.types.run_bytes + self.group_bytes * is_on_host),
+        )
+
+    def workers(self, plan: Plan, numbers: Numbers) -> Callable[[], Worker]:
         bulky = jax.tree.map(lambda x: jax.device_put(x, self.jax_device) if is_bulky(x) else False, numbers)
-        tiles, runs = min(groups, self.capacity.tiles), GROUP * groups
-        worker, pace = functools.partial(_Worker, self, compiled, groups, bulky), self._paces[groups]
-        return Plan((tile_runs, tile_runs), bool, tiles, runs, GROUP, runs, self.capacity.threads, pace, worker)
+        groups = plan.width // GROUP
+        return functools.partial(_Worker, self, self._compiled(groups), groups, bulky)
 
     def _width(self, wanted: int) -> int:
         """Return the groups in a call: enough for the study, if a quarter of the free memory holds them."""

@@ -8,9 +8,9 @@ import numpy as np
 from jaxbandit.core.errors import CheckpointError
 from jaxbandit.engine import dealing, tiling
 from jaxbandit.engine.accounts import Account, Flight
-from jaxbandit.engine.base import Engine
+from jaxbandit.engine.assignment import Assignment, thread_count
 from jaxbandit.engine.cluster import Cluster, Solo
-from jaxbandit.engine.crew import Crew, Pair, Request, thread_count
+from jaxbandit.engine.crew import Crew, Pair, Request
 from jaxbandit.engine.dealing import Report
 from jaxbandit.engine.journal import Journal
 from jaxbandit.engine.model import Model
@@ -21,14 +21,14 @@ _NOTHING = Account()
 
 def drive(
     model: Model,
-    engines: Sequence[Engine],
+    assignment: Assignment,
     pairs: Sequence[Pair],
     request: Request,
     journal: Journal,
     team: Solo,
     report: Report,
 ) -> None:
-    """Fill in each pair's variables, on the process that leads. `engines` holds one for each device."""
+    """Fill in each pair's variables, on the process that leads."""
     saved = list(journal.resume(pairs, request.runs))
     done, flights = [each.runs for each in saved], [flight for each in saved for flight in each.flights]
     accounts = {setting: each.account for setting, each in enumerate(saved) if 0 < each.runs < request.runs}
@@ -45,18 +45,20 @@ def drive(
     if not (left := len(pairs) * request.runs - sum(done)):
         return
 
-    plans = [engine.plan(len(pairs), request.runs, pairs[0].numbers) for engine in engines]
-    plans.sort(key=lambda plan: plan.most_runs)  # batches follow the first, and must fit the GPU with least free memory
-    crew = Crew(model, plans, pairs, request, saves)
+    plan, workers = (
+        assignment.engines[0][1],
+        [engine.workers(own, pairs[0].numbers) for engine, own in assignment.engines],
+    )
+    crew = Crew(model, workers, assignment.threads, plan.pace, pairs, request, saves)
 
     def tiles() -> Iterator[Flight]:
-        for flight in tiling.tiles(plans[0], done, request.runs, {(x.setting, x.first_run): x for x in flights}):
+        for flight in tiling.tiles(plan, done, request.runs, {(x.setting, x.first_run): x for x in flights}):
             if flight.step:
                 report(flight.runs * flight.step, resumed=True)
             yield flight
 
-    hands = team.size * thread_count(plans[0], len(plans) if team.size == 1 else 1, threads)
-    batches = tiling.batches(plans[0], tiles(), -(-left // hands))
+    hands = crew.threads if team.size == 1 else team.size * thread_count(plan, 1, threads)
+    batches = tiling.batches(plan, tiles(), -(-left // hands))
 
     def under_way() -> Iterable[tuple[Pair, Flight]]:
         return [
@@ -76,9 +78,7 @@ def drive(
             account = accounts.pop(flight.setting, _NOTHING).plus(flight)
             for name, values in zip(BY_RUN, flight.totals, strict=True):
                 pair.variables[name][flight.first_run : end] = values
-            journal.landed(
-                pair, flight, account if flight.runs == tiling.full_size(plans[0], flight.first_run) else None
-            )
+            journal.landed(pair, flight, account if flight.runs == tiling.full_size(plan, flight.first_run) else None)
             reached[flight.setting] = end
             crew.flights.pop((flight.setting, flight.first_run), None)
             if end < request.runs:

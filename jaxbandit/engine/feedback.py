@@ -56,8 +56,8 @@ class Courier:
             return self.policy.update(self.key, state, obs, zero, jnp.zeros(()))
 
         uses_chances = hasattr(self.policy.policy, "probabilities") and reads(update, jnp.zeros(spec.arms))
-        one = Letter(zero, jnp.zeros(()), context, jnp.zeros(spec.arms) if uses_chances else None)
-        letters = jax.tree.map(lambda part: jnp.zeros((self.length, *part.shape), part.dtype), one)
+        one = Letter(zero, jnp.zeros(()), context, jnp.full(spec.arms, 1 / spec.arms, float) if uses_chances else None)
+        letters = jax.tree.map(lambda part: jnp.broadcast_to(part, (self.length, *part.shape)), one)
         ends = jnp.zeros(self.longest // self.batch + 2, np.int32)
         chains = None if self.feedback.draw is None else Chains(ends, ends, jnp.zeros(self.length, np.int32))
         return Post(letters, jnp.zeros((spec.features if spec.one_hot else 1, spec.arms), np.int32), chains)  # type: ignore[arg-type]
@@ -108,6 +108,8 @@ class Courier:
 
         def deliver(carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
             step, state, pending = carry
+            # Differentiation makes idle passes too, whose numbers must be sound, or it would multiply a NaN by 0.
+            step = jnp.maximum(step, 1) if self.differentiable else step
             arm, reward, context, probabilities = jax.tree.map(lambda ring: ring[self._place(step)], post.letters)
             pending = pending.at[self._case(context), arm].add(-1)
             obs = self.informed(Observation(step, context, probabilities=probabilities), pending)

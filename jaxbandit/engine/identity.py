@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -50,8 +50,7 @@ class Identity:
             if common:
                 found[pair] = common
             elif new is None:
-                env, policy = (earlier.labels[key] for key in pair.split("."))
-                found[pair] = f"it has {policy} on {env}, which this study lacks"
+                found[pair] = f"it has {earlier.name_of(pair)}, which this study lacks"
             elif old.engine != new.engine:
                 found[pair] = f"it ran {old.name} on the {old.engine} engine, not {new.engine}"
             elif old.behaviour != new.behaviour if self.libraries == earlier.libraries else old.source != new.source:
@@ -62,6 +61,38 @@ class Identity:
         codes = {pair: code for code in self.codes for pair in code.pairs}
         return ((old, pair, codes.get(pair)) for old in earlier.codes for pair in old.pairs)
 
-    def rounds_like(self, earlier: "Identity") -> bool:
-        alike = (old.device == new.device for old, _, new in self._counterparts(earlier) if new)
-        return self.libraries == earlier.libraries and all(alike)
+    @property
+    def release(self) -> str:
+        return self.libraries.rpartition(" ")[0] or "0.2.0"  # which stored only the hash
+
+    @property
+    def pairs(self) -> set[str]:
+        return {pair for code in self.codes for pair in code.pairs}
+
+    def name_of(self, pair: str) -> str:
+        env, policy = (self.labels[key] for key in pair.split("."))
+        return f"{policy} on {env}"
+
+    def runs_elsewhere(self, earlier: "Identity") -> set[str]:
+        """Return the pairs that were played with other libraries or on other hardware."""
+        is_same = self.libraries == earlier.libraries
+        return {
+            pair for old, pair, new in self._counterparts(earlier) if new and not (is_same and old.device == new.device)
+        }
+
+    def renaming(self, earlier: "Identity") -> dict[str, str]:
+        """Match by label the keys that other libraries may have worked out otherwise. A replay must bear that out."""
+        spare = [key for key in self.labels if key not in earlier.labels and self.libraries != earlier.libraries]
+        found = {}
+        for key in (key for key in earlier.labels if key not in self.labels):
+            if match := next((new for new in spare if self.labels[new] == earlier.labels[key]), None):
+                found[key] = spare.pop(spare.index(match))
+        return found
+
+    def renamed(self, keys: Mapping[str, str]) -> "Identity":
+        codes = [replace(code, pairs=[renamed_pair(pair, keys) for pair in code.pairs]) for code in self.codes]
+        return replace(self, labels={keys.get(key, key): label for key, label in self.labels.items()}, codes=codes)
+
+
+def renamed_pair(pair: str, keys: Mapping[str, str]) -> str:
+    return ".".join(keys.get(key, key) for key in pair.split("."))

@@ -1,6 +1,7 @@
 """Traces a jaxpr again with something else in the place of each value, through calls, branches and loops."""
 
 import abc
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
@@ -17,6 +18,9 @@ V = TypeVar("V")
 
 class Interpreter(abc.ABC, Generic[V]):
     """A stand-in is a pytree. It may have a plain form or a larger one, but must keep one form around a loop."""
+
+    #: The call into JAX that is being inlined. The lines inside such a function are not those of this caller.
+    _origin: JaxprEqn | None = None
 
     @abc.abstractmethod
     def plain(self, value: Any) -> V:
@@ -45,12 +49,15 @@ class Interpreter(abc.ABC, Generic[V]):
             return [self.plain(var.val) if isinstance(var, Literal) else bound[var] for var in variables]
 
         for eqn in jaxpr.eqns:
-            bound.update(zip(eqn.outvars, self.equation(eqn, read(eqn.invars)), strict=True))
+            placed = eqn.replace(source_info=self._origin.source_info) if self._origin else eqn
+            bound.update(zip(eqn.outvars, self.equation(placed, read(eqn.invars)), strict=True))
         return read(jaxpr.outvars)
 
     def nested(self, eqn: JaxprEqn, operands: list[V]) -> list[V]:
         if (name := eqn.primitive.name) in jaxprs.CALLS:
-            return self.evaluate(eqn.params[jaxprs.CALLS[name]], operands)
+            inner = copy.copy(self)
+            inner._origin = eqn if jaxprs.calls_into_jax(eqn) else self._origin
+            return inner.evaluate(eqn.params[jaxprs.CALLS[name]], operands)
         with jaxprs.as_if_at(eqn):
             return {"cond": self._cond, "while": self._while, "scan": self._scan}[name](eqn, operands)
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +12,8 @@ import numpy as np
 
 from jaxbandit.core.errors import CheckpointError
 from jaxbandit.engine.accounts import Account, Flight
+from jaxbandit.engine.admission import Applicant, admit, as_arrays
 from jaxbandit.engine.crew import Pair
-from jaxbandit.engine.identity import Identity
 from jaxbandit.engine.recording import BY_RUN
 from jaxbandit.engine.store import FILE_NAME, Arrays, Store
 
@@ -58,40 +57,13 @@ class _KeptJournal(Journal):
 
     is_kept = True
 
-    def __init__(self, store: Store, study: Identity) -> None:
+    def __init__(self, store: Store, study: Applicant) -> None:
+        with store.reading():
+            self.may_add = admit(store, study)
         self.store, self.due = store, time.monotonic() + SAVE_SECONDS
-        self.identity = {"json": np.frombuffer(study.text(), np.uint8)}
         self.changes: dict[str, Arrays | Account | None] = {}
         self.steps_saved: dict[str, int] = {}  # of each flight in the file
-        names = [name for name in store.names() if "/" in name]
-        with store.reading():
-            unwanted = self._unwanted(study, names) if names else set()
-        self.known = {name.partition("/")[0] for name in names if name not in unwanted}
-        store.write({**dict.fromkeys(unwanted), "study": self.identity})
-
-    def _unwanted(self, study: Identity, names: list[str]) -> set[str]:
-        """Refuse another study, or else return the names that this one cannot use.
-
-        What a finished study holds must all be carried on. An extension that never finished may be given up.
-        """
-        earlier = {name: Identity.of(arrays["json"].tobytes()) for name, arrays in self.store.read("study").items()}
-        latest, stored = earlier[""], {name.partition("/")[0] for name in names}
-        binding = earlier.get(" finished", latest)
-        causes = [cause for pair, cause in study.conflicts(binding).items() if pair in stored]
-        causes += [f"it has {binding.runs:,} runs, which is more than {study.runs:,}"] * (binding.runs > study.runs)
-        folder = self.store.path.parent
-        if causes:
-            advice = "Use another folder, or delete that one to start again"
-            raise CheckpointError(f"the checkpoint in {folder} is of another study: {causes[0]}. {advice}", "foreign")
-        if not (is_alike := study.rounds_like(latest)):
-            warnings.warn(
-                f"the checkpoint in {folder} is from other library versions or hardware. Its finished runs are kept, "
-                "so the results may differ from an unbroken study's by rounding",
-                stacklevel=2,
-            )
-        given_up = study.conflicts(latest)
-        # Another version may lay a state out in another way.
-        return {name for name in names if name.partition("/")[0] in given_up or ("/flight/" in name and not is_alike)}
+        self.known = {name.partition("/")[0] for name in store.names()}
 
     def resume(self, pairs: Sequence[Pair], runs: int) -> Iterable[Saved]:
         for setting, pair in enumerate(pairs):
@@ -158,7 +130,7 @@ class Replaceable:
         return str(self.folder)
 
 
-def _opened(folder: Path, study: Identity) -> _KeptJournal:
+def _opened(folder: Path, study: Applicant) -> _KeptJournal:
     with contextlib.ExitStack() as unless_it_opens:
         journal = _KeptJournal(unless_it_opens.enter_context(contextlib.closing(Store(folder))), study)
         unless_it_opens.pop_all()
@@ -166,7 +138,7 @@ def _opened(folder: Path, study: Identity) -> _KeptJournal:
 
 
 @contextlib.contextmanager
-def opened_journal(folder: str | os.PathLike[str], study: Identity) -> Iterator[Journal]:
+def opened_journal(folder: str | os.PathLike[str], study: Applicant) -> Iterator[Journal]:
     path = Path(os.path.expanduser(folder))
     try:
         journal = _opened(path, study)
@@ -184,5 +156,6 @@ def opened_journal(folder: str | os.PathLike[str], study: Identity) -> Iterator[
             with contextlib.suppress(CheckpointError):
                 journal.tend(tuple, urgently=True)
             raise
-        journal.changes["study finished"] = journal.identity
+        if journal.may_add:
+            journal.changes["study finished"] = as_arrays(study.identity)
         journal.tend(tuple, urgently=True)

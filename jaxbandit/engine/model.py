@@ -1,7 +1,8 @@
 """Parts a policy or environment into its numbers and the rest. Those with the same rest share one kernel."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,13 +10,28 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from jaxbandit.core.annotations import holds_floats
 from jaxbandit.core.base import Spec
+from jaxbandit.core.describing import described
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import Configured, as_floats
 from jaxbandit.engine import contract
 from jaxbandit.engine.revisions import Revision, roots_of, tracing_afresh, watch_of
 from jaxbandit.engine.schedule import rows_for
 from jaxbandit.engine.step import spec_of
+
+
+@dataclass(frozen=True)
+class _Unhashable:
+    """A leaf such as a plain dataclass. The Skeleton's revision tells when it has been edited."""
+
+    value: Any
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Unhashable) and described(self.value) == described(other.value)
 
 
 @dataclass(frozen=True)
@@ -38,7 +54,7 @@ class Skeleton:
     def filled(self, numbers: list[Any]) -> Any:
         remaining = iter(numbers)
         leaves = [next(remaining) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf for leaf in self.leaves]
-        return jax.tree.unflatten(self.structure, leaves)
+        return jax.tree.unflatten(self.structure, [x.value if isinstance(x, _Unhashable) else x for x in leaves])
 
 
 class Parted(NamedTuple):
@@ -48,10 +64,11 @@ class Parted(NamedTuple):
 
 
 def _is_declared_float(owner: Any, path: Sequence[Any]) -> bool:
-    name = path[0].name
-    if isinstance(inner := getattr(owner, name), Configured):
+    """Ask the innermost field on the way to a leaf."""
+    name, deeper = path[0].name, path[1:] and isinstance(path[1], jax.tree_util.GetAttrKey)
+    if deeper and dataclasses.is_dataclass(inner := getattr(owner, name)):
         return _is_declared_float(inner, path[1:])
-    return "float" in str(owner.__dataclass_fields__[name].type)
+    return holds_floats(owner.__class__, name)
 
 
 def is_bulky(number: Any) -> bool:
@@ -76,7 +93,7 @@ def parted(thing: Configured) -> Parted:
         if isinstance(leaf, jax.core.Tracer):
             raise InputError("simulate cannot run under jit, vmap or grad; use jb.rollout there")
         if isinstance(leaf, bool | np.bool_) or not eqx.is_array_like(leaf):
-            leaves.append(leaf)
+            leaves.append(leaf if isinstance(leaf, Hashable) else _Unhashable(leaf))
             continue
         if jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key):
             raise InputError(f"{name} is a random key; use the key that init is given")

@@ -5,9 +5,7 @@ of all that the code can reach: its functions, and the globals, closures, classe
 reaches something that a snapshot cannot cover, such as a file or a clock, is traced at every call.
 """
 
-import builtins
 import contextlib
-import dis
 import enum
 import functools
 import gc
@@ -17,16 +15,14 @@ import zlib
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
+from jaxbandit.core.functions import closure_of, is_library, values_read
 from jaxbandit.core.settings import Configured
+from jaxbandit.fuse import jaxprs
 
-#: Their functions give the same answer for the same arguments, but for those in `_IMPURE`.
-_LIBRARIES = {"jaxbandit", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "equinox", "optax", "chex", "jaxtyping"}
-_LIBRARIES |= {"builtins", "math", "operator", "_operator", "functools", "_functools", "itertools", "dataclasses"}
-_LIBRARIES |= {"abc", "_abc", "typing", "types", "collections", "_collections", "enum", "reprlib"}
+#: Libraries' functions give the same answer for the same arguments, but for these.
 _IMPURE = {"open", "input", "eval", "exec", "globals", "__import__", "load", "loadtxt", "genfromtxt", "fromfile"}
 _IMPURE_MODULES = ("numpy.random", "scipy.stats", "scipy.io")
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(...)}
@@ -60,42 +56,7 @@ def _is_library(module: object) -> bool:
     name = str(module)
     if name.startswith(_IMPURE_MODULES):
         raise _HiddenStateError
-    return name.partition(".")[0] in _LIBRARIES
-
-
-@functools.lru_cache(maxsize=4096)
-def _names_read(code: types.CodeType) -> list[list[str]]:
-    """Return each global or closure variable that `code` reads, with the attributes that it then takes of it."""
-    chains: list[list[str]] = []
-    is_open = False
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "IMPORT_NAME"):
-            chains.append(["__import__" if instruction.opname == "IMPORT_NAME" else instruction.argval])
-            is_open = True
-        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and is_open:
-            chains[-1].append(instruction.argval)
-        elif instruction.opname != "EXTENDED_ARG":
-            is_open = False
-    inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return [*chains, *itertools.chain.from_iterable(map(_names_read, inner))]
-
-
-def _closure_of(function: types.FunctionType) -> dict[str, Any]:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-
-
-def values_read(function: types.FunctionType) -> Iterator[Any]:
-    """Yield what each name that `function` reads from outside stands for, looking into modules."""
-    closure = _closure_of(function)
-    for name, *attributes in _names_read(function.__code__):
-        scope = next((scope for scope in (closure, function.__globals__) if name in scope), vars(builtins))
-        value = scope.get(name)
-        for attribute in attributes:
-            if not isinstance(value, types.ModuleType):
-                break
-            value = getattr(value, attribute, None)
-        yield value
+    return is_library(name)
 
 
 class _Snapshot:
@@ -103,12 +64,14 @@ class _Snapshot:
         self.marks: list[Any] = []
         self.has_users_code = False
         self._seen: dict[int, tuple[int, Any]] = {}  # which also keeps each object alive, and so its id unique
+        self.arrays: list[np.ndarray] = []
         waiting = list(roots)
-        try:
-            while waiting:
+        while waiting:
+            try:
                 waiting += self._visit(waiting.pop())
-        except _HiddenStateError:
-            self.marks, self.has_users_code = [object()], True
+            except _HiddenStateError:
+                self.marks.append(object())  # which equals no other
+                self.has_users_code = True
 
     def _visit(self, value: Any) -> Iterable[Any]:
         """Mark `value`, and return what it holds."""
@@ -123,6 +86,7 @@ class _Snapshot:
         self._seen[id(value)] = len(self._seen), value
         if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
             self.marks.append((value.shape, value.dtype, zlib.crc32(value.tobytes())))
+            self.arrays += [value] if type(value) is np.ndarray else []
             return ()
         if isinstance(value, type):
             return self._class(value)
@@ -155,7 +119,7 @@ class _Snapshot:
         if _is_library(function.__globals__.get("__name__")):
             if function.__name__ in _IMPURE:
                 raise _HiddenStateError
-            return [*held, *_closure_of(function).values()]
+            return [*held, *closure_of(function).values()]
         self.has_users_code = True
         return [*held, vars(function), *values_read(function)]
 
@@ -190,6 +154,8 @@ class Watch:
         self._roots, earlier, self._snapshot = roots, self._snapshot, _Snapshot(roots)
         if self._snapshot.marks != earlier.marks:
             self._number = next(_numbers)
+            for array in self._snapshot.arrays:
+                jaxprs.refresh_narrowed_copy(array)
         return Revision(self._number, self._snapshot.has_users_code)
 
     def settle(self) -> None:
@@ -216,7 +182,7 @@ def watch_of(key: Hashable) -> Watch:
 def first_revision(*things: Configured) -> Revision:
     """Return one that nothing has been traced under."""
     leaves, structure = jax.tree.flatten(things)
-    return Watch([]).revision(roots_of(structure, [leaf for leaf in leaves if not eqx.is_array(leaf)]))
+    return Watch([]).revision(roots_of(structure, [leaf for leaf in leaves if not isinstance(leaf, jax.Array)]))
 
 
 def tracing_afresh(*revisions: Revision) -> contextlib.AbstractContextManager[Any]:

@@ -1,7 +1,10 @@
 """A checkpoint's file: named sets of arrays in SQLite, which makes each save atomic and keeps other writers out."""
 
 import contextlib
+import errno
 import sqlite3
+import sys
+import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -30,6 +33,20 @@ unpacked = safetensors.numpy.load
 
 def _checksum(name: str, piece: int, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(f"{name} {piece}".encode()))
+
+
+def _lack_of_locks(folder: Path) -> str | None:
+    """SQLite takes a file system without locks for a failing disk, or for another writer."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.strerror if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP) else None
+    return None
 
 
 class Store:
@@ -88,6 +105,14 @@ class Store:
             ) from error
         except (sqlite3.Error, UnicodeDecodeError) as error:
             kind = getattr(error, "sqlite_errorname", "")
+            if kind.startswith(("SQLITE_BUSY", "SQLITE_IOERR", "SQLITE_PERM")) and (
+                cause := _lack_of_locks(self.path.parent)
+            ):
+                raise CheckpointError(
+                    f"cannot keep a checkpoint in {self.path.parent}, whose file system has no locks ({cause}). Name a "
+                    "folder on another, with checkpoint= or --checkpoint, or do without, with --no-checkpoint",
+                    "unlockable",
+                ) from error
             if kind.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
                 raise CheckpointError(f"another simulation is using {self.path.parent}", "busy") from None
             if kind.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM")):

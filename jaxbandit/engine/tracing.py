@@ -29,6 +29,8 @@ class Traced:
     x64: bool
     #: A hash of what it computes, which is the same in another process with the same JAX.
     behaviour: str
+    #: The Python functions that it calls as it runs.
+    callbacks: tuple[Any, ...]
     #: What else an engine depends on.
     particulars: tuple[Any, ...]
 
@@ -54,5 +56,5 @@ def traced(model: Model) -> Traced:
             types = types._replace(progress=progress)
             jaxpr = jax.make_jaxpr(widened(jaxpr))(*jax.tree.leaves(types))
     behaviour, callbacks = hashed(jaxpr)
-    particulars = str(model), model.spec, jax.tree.structure(types), *callbacks
-    return Traced(model, types, jaxpr, outputs, is_wide or model.policy.x64, behaviour, particulars)
+    particulars = str(model), model.spec, jax.tree.structure(types)
+    return Traced(model, types, jaxpr, outputs, is_wide or model.policy.x64, behaviour, tuple(callbacks), particulars)

@@ -26,7 +26,7 @@ class Classification(Environment):
     """
 
     features: np.ndarray = eqx.field(metadata={**DATA, "rank": 2})
-    labels: np.ndarray = eqx.field(metadata=DATA)  # as arms
+    labels: np.ndarray = eqx.field(metadata={**DATA, "rank": 1})  # as arms
     classes: tuple[Any, ...] = eqx.field(static=True, init=False)
     always_shown: ClassVar = ("features",)
     reward_range: ClassVar = (0.0, 1.0)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbandit.core import draws
-from jaxbandit.core.base import Environment, Feedback, Observation, State
+from jaxbandit.core.base import Environment, Feedback
 from jaxbandit.core.checks import one_of, whole_numbers
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import setting
+from jaxbandit.envs.wrapping import Wrapper
 
 MAX_WAIT = 1_000_000
 _GEOMETRIC_REACH = 23  # means: no draw from one 32-bit word goes further
@@ -24,7 +24,7 @@ def _undelayed(name: str, value: Any) -> None:
         raise InputError(f"{name} must be an environment whose rewards come at once, not {value!r}")
 
 
-class Delayed(Environment):
+class Delayed(Wrapper):
     """`env`, but the reward for step t reaches the policy only at the first end of a batch from step t + `delay` on.
 
     Regret and reward are counted when the arm is pulled. The problem and the noise are those of `env` itself.
@@ -55,39 +55,3 @@ class Delayed(Environment):
         scale = 1 / math.log1p(1 / delay)
         longest = math.ceil(_GEOMETRIC_REACH * scale)
         return Feedback(longest, batch, lambda key: jnp.floor(scale * draws.exponential(key)).astype(np.int32))
-
-    @property
-    def reward_range(self) -> tuple[float, float] | None:  # type: ignore[override]
-        return self.env.reward_range
-
-    @property
-    def reward_family(self) -> str | None:  # type: ignore[override]
-        return self.env.reward_family
-
-    @property
-    def one_hot_context(self) -> bool:  # type: ignore[override]
-        return self.env.one_hot_context
-
-    def init(self, key: Array) -> State:
-        return self.env.init(key)
-
-    def reward(self, key: Array, state: State, obs: Observation, arm: Array) -> Array:
-        return self.env.reward(key, state, obs, arm)
-
-    def context(self, state: State, t: Array) -> Array | None:
-        return self.env.context(state, t)
-
-    def expected_rewards(self, state: State, obs: Observation) -> Array:
-        return self.env.expected_rewards(state, obs)
-
-    def advance(self, key: Array, state: State, obs: Observation, arm: Array) -> State:
-        return self.env.advance(key, state, obs, arm)
-
-    def known_noise_std(self) -> Any:
-        return self.env.known_noise_std()
-
-    def stationary_means(self) -> Any:
-        return self.env.stationary_means()
-
-    def best_in_hindsight(self, steps: int) -> Array | None:
-        return self.env.best_in_hindsight(steps)

@@ -30,14 +30,14 @@ class _Fixed(Environment):
 class Bernoulli(_Fixed, FamilyArms):
     """Arm a pays 1 with chance ``means[a]``, and otherwise 0."""
 
-    means: npt.ArrayLike = setting(check=MEANS["bernoulli"].for_each_arm)
+    means: npt.ArrayLike = setting(check=MEANS["bernoulli"].for_each_arm, rank=1)
     reward_family: ClassVar = "bernoulli"
 
 
 class Gaussian(_Fixed, FamilyArms):
     """Arm a pays a draw from Normal(``means[a]``, ``std``²)."""
 
-    means: npt.ArrayLike = setting(check=MEANS["gaussian"].for_each_arm)
+    means: npt.ArrayLike = setting(check=MEANS["gaussian"].for_each_arm, rank=1)
     std: float = setting(1.0, NON_NEGATIVE)
     always_shown: ClassVar = ("means",)
     reward_family: ClassVar = "gaussian"
@@ -46,14 +46,14 @@ class Gaussian(_Fixed, FamilyArms):
 class Poisson(_Fixed, FamilyArms):
     """Arm a pays a Poisson count whose mean is ``means[a]``, from 0 to 10⁷."""
 
-    means: npt.ArrayLike = setting(check=MEANS["poisson"].for_each_arm)
+    means: npt.ArrayLike = setting(check=MEANS["poisson"].for_each_arm, rank=1)
     reward_family: ClassVar = "poisson"
 
 
 class Exponential(_Fixed, FamilyArms):
     """Arm a pays an exponential draw whose mean, not rate, is ``means[a]``."""
 
-    means: npt.ArrayLike = setting(check=MEANS["exponential"].for_each_arm)
+    means: npt.ArrayLike = setting(check=MEANS["exponential"].for_each_arm, rank=1)
     reward_family: ClassVar = "exponential"
 
 
@@ -64,7 +64,7 @@ class HeavyTailed(_Fixed):
         df: Its degrees of freedom, above 1. Only moments below this order are finite, so at 2 the variance is not.
     """
 
-    means: npt.ArrayLike = setting(check=FINITE.for_each_arm)
+    means: npt.ArrayLike = setting(check=FINITE.for_each_arm, rank=1)
     df: float = setting(3.0, Interval(low=1, open_low=True))
     scale: float = setting(1.0, NON_NEGATIVE)
     always_shown: ClassVar = ("means", "df")

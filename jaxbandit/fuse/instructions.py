@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -69,6 +70,7 @@ LIBRARY_FUNCTIONS = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh"),
     *("asinh", "acosh", "atanh", "cbrt", "erf", "erfc", "lgamma", "pow", "fmod"),
 )
+LIBRARY_CALL = re.compile(rf"@((?:{'|'.join(LIBRARY_FUNCTIONS)})f?)\(")
 
 
 class Writer:

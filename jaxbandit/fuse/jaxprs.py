@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
+from jax._src.dtypes import canonicalize_value
 from jax._src.source_info_util import user_frame
 from jax.extend import source_info_util
 from jax.extend.core import JaxprEqn, Literal
@@ -138,6 +139,15 @@ def calls_into_jax(eqn: JaxprEqn) -> bool:
         eqn.primitive.name == "jit"
         and str(Path(jax.__file__).parent) in eqn.params["jaxpr"].jaxpr.debug_info.func_src_info
     )
+
+
+def refresh_narrowed_copy(array: np.ndarray) -> None:
+    """JAX keeps its 32-bit copy of a 64-bit NumPy array while any jaxpr holds it, whatever is done to the original."""
+    if array.dtype.kind in "iufc" and jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
+        copy = np.asarray(canonicalize_value(array))
+        copy.flags.writeable = True
+        with np.errstate(over="ignore"):
+            copy[...] = array
 
 
 def distributed_client() -> Any:

@@ -20,13 +20,16 @@ def bound_lines(results: xr.Dataset, wanted: str | Sequence[str]) -> Iterator[tu
     kinds = list(wanted) if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]
     for kind in kinds:
         one_of("bound", kind, _DASHES)
-    if kinds and "arm_means" not in results:
+    if kinds and "reward_distribution" not in results:
         raise InputError("these results do not hold the arms' means, which bounds need; simulate again to get them")
     envs = results.sizes["env"]
     for env in range(envs if kinds else 0):
         one = results.isel(env=env)
         means = np.atleast_1d(one["arm_means"].values)
-        problem = Problem("", one["reward_family"].item(), one["reward_std"].item(), means[~np.isnan(means)])
+        if not np.allclose(one["pulls"].sum("arm"), results.attrs["steps"], rtol=1e-4):
+            raise InputError("bounds need all the arms, and these results have been cut to some of them")
+        facts = {name: one[name].values.flat[0] for name in Problem._fields}
+        problem = Problem(**facts | {"arm_means": means[~np.isnan(means)]})
         place, shade = f" on {one['env'].item()}" * (envs > 1), str(0.25 + 0.45 * env / envs)
         for kind in kinds:
             for name, values in _of_kind(one, problem, str(kind)):

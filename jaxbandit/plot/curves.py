@@ -12,7 +12,7 @@ from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError
 from jaxbandit.plot import style
 from jaxbandit.plot.bounds import bound_lines
-from jaxbandit.results.schema import restored
+from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import margin
 
 Band = Literal["auto", "interval", "quantiles", "none"]

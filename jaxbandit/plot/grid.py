@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError
 from jaxbandit.plot import style
-from jaxbandit.results.schema import restored
+from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import by_run
 
 _MOST_TICKS, _MOST_NUMBERS = 14, 12

@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from jaxbandit.core.checks import one_of
 from jaxbandit.plot import style
-from jaxbandit.results.schema import restored
+from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import by_run, summary
 
 

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxbandit.plot import style
-from jaxbandit.results.schema import restored, span
+from jaxbandit.results.checking import restored
+from jaxbandit.results.schema import span
 from jaxbandit.results.summary import margin
 
 _MOST_BARS = 120

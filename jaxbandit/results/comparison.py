@@ -9,9 +9,9 @@ from scipy.special import stdtr, stdtrit
 
 from jaxbandit.core.base import Policy
 from jaxbandit.core.checks import Interval, one_of
-from jaxbandit.core.describing import label
+from jaxbandit.core.describing import key_of, label, settings_of
 from jaxbandit.core.errors import InputError
-from jaxbandit.results.schema import restored
+from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import by_run, table_of
 
 _LEVEL = Interval(low=0.5, high=0.999999)
@@ -50,7 +50,7 @@ def compare(
     if baseline is None:
         chosen, comparisons = (gain * values.mean(axis=-1)).argmax(axis=1), envs * policies * (policies - 1) // 2
     else:
-        chosen, comparisons = np.full(envs, _position(baseline, labels.tolist())), envs * (policies - 1)
+        chosen, comparisons = np.full(envs, _position(baseline, results, values)), envs * (policies - 1)
     differences = values - values[np.arange(envs), chosen, None]
     mean, low, high, p_value = _inference(differences, (1 - level) / comparisons)
     verdicts = np.array(["unclear", "better", "worse"])[gain * ((low > 0).astype(int) - (high < 0))]
@@ -60,14 +60,29 @@ def compare(
     return table_of(results, columns)[(np.arange(policies) != chosen[:, None]).ravel()]
 
 
-def _position(baseline: Any, labels: list[str]) -> int:
+def _found(policy: Policy, results: xr.Dataset, values: np.ndarray) -> int:
+    """Find a policy by its settings and its code or, if its class has been edited since, by its settings alone."""
+    wanted, labels = key_of(policy, settings_of(policy)), results["policy"].values
+    keys = results.get("policy_key", xr.DataArray("")).broadcast_like(results["pulls"][:, :, 0]).values[0].astype(str)
+    same, alike = np.flatnonzero(keys == wanted), np.flatnonzero(np.char.startswith(keys, wanted.partition("-")[0]))
+    places = same if same.size else alike
+    if not places.size:
+        raise InputError(f"baseline: no policy in these results has the class and the settings of this {label(policy)}")
+    if (values[:, places] != values[:, places[:1]]).any():
+        raise InputError(f"baseline: this {label(policy)} may be any of {', '.join(labels[places])}; give one label")
+    return int(places[0])
+
+
+def _position(baseline: Any, results: xr.Dataset, values: np.ndarray) -> int:
+    labels = results["policy"].values.tolist()
+    if isinstance(baseline, Policy):
+        return _found(baseline, results, values)
     if isinstance(baseline, int | np.integer) and not isinstance(baseline, bool):
         if not -len(labels) <= int(baseline) < len(labels):
             raise InputError(f"baseline {baseline} is no position among {len(labels)} policies")
         return int(baseline) % len(labels)
-    name = label(baseline) if isinstance(baseline, Policy) else baseline
-    one_of("baseline", name, labels)
-    return labels.index(name)
+    one_of("baseline", baseline, labels)
+    return labels.index(baseline)
 
 
 def _inference(differences: np.ndarray, risk: float) -> tuple[np.ndarray, ...]:

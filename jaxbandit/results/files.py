@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from jaxbandit.core.errors import InputError
+from jaxbandit.results.migration import migrated
 from jaxbandit.results.schema import FORMAT_VERSION
 
 
@@ -19,6 +20,8 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".jaxbandit-") as folder:
             yield Path(folder, path.name)
+            with Path(folder, path.name).open("r+b") as draft:
+                os.fsync(draft.fileno())  # a network's file system may only now find that it is full
             Path(folder, path.name).replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
@@ -39,8 +42,10 @@ def save(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool =
             if load(path).identical(results):
                 return
         raise InputError(f"{path} exists and holds something else; choose another name, or pass overwrite=True")
+    # HDF5 never sees the disk: it needs locks, and takes the process down with it after a failed write.
+    contents = results.to_netcdf(engine="h5netcdf")
     with replacing(path) as draft:
-        results.to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(contents)
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -49,7 +54,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     if not path.is_file():
         raise InputError(f"cannot read {path}: there is no such file")
     try:
-        results = xr.load_dataset(path, engine="h5netcdf")
+        with path.open("rb") as file:
+            results = xr.load_dataset(file, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"cannot read {path} as netCDF: {error}") from error
     version = results.attrs.get("format_version")
@@ -57,4 +63,4 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         raise InputError(f"{path} is a netCDF file, but jaxbandit did not write it")
     if not any(np.array_equal(version, known) for known in range(1, FORMAT_VERSION + 1)):
         raise InputError(f"{path} has format {version}, and this jaxbandit reads up to {FORMAT_VERSION}; upgrade it")
-    return results
+    return migrated(results)

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxbandit.core.errors import InputError
-
-#: Raised whenever a saved file's layout changes. `load` must go on opening every earlier one.
+#: Raised whenever an earlier `load` would misread a saved file. `load` must go on opening every earlier one.
 FORMAT_VERSION = 2
 
 #: Each variable's dimensions after (env, policy), and its meaning.
@@ -29,10 +27,17 @@ VARIABLES = {
     "pulls": (("arm",), "mean pulls of each arm"),
     "pulls_sem": (("arm",), "standard error of pulls"),
 }
-_DIMENSIONS = ("env", "policy", "quantile", "step", "run", "arm")
-_OPTIONAL = ("regret_quantiles", "recommends_best")  # format 1 lacks the second
-_RESERVED = {*VARIABLES, *_DIMENSIONS, "env_class", "policy_class", "regret_against", "reward_family", "reward_std"}
-_RESERVED |= {"arm_means"}
+DIMENSIONS = ("env", "policy", "quantile", "step", "run", "arm")
+_RESERVED = {*VARIABLES, *DIMENSIONS, "env_class", "policy_class", "regret_against", "reward_family", "reward_std"}
+_RESERVED |= {
+    "arm_means",
+    "env_key",
+    "policy_key",
+    "scored_from",
+    "scored_to",
+    "reward_distribution",
+    "rewards_come_late",
+}
 
 EACH_STEP, IN_HINDSIGHT = "the best arm at each step", "the best single arm in hindsight"
 
@@ -44,6 +49,9 @@ class Problem(NamedTuple):
     reward_family: str  # or ""
     reward_std: float  # or NaN
     arm_means: np.ndarray  # empty unless they are fixed
+    #: For fixed means: a family that the rewards follow exactly, or "bounded" for any others from 0 to 1. Or else "".
+    reward_distribution: str
+    rewards_come_late: bool
 
 
 class Entry(NamedTuple):
@@ -52,6 +60,7 @@ class Entry(NamedTuple):
     label: str
     kind: str
     settings: Mapping[str, Any]
+    key: str
 
 
 class Table:
@@ -89,7 +98,8 @@ class Table:
             **{name: arguments[name] for name in ("steps", "runs", "seed", "warmup")},
             **provenance,
         }
-        return xr.Dataset(variables, {**self._labels(), **self._facts(problems), **self.axes}, attributes)
+        scored = scored_range(self.arrays["pulls"].shape[:2], arguments["steps"], arguments["warmup"])
+        return xr.Dataset(variables | scored, {**self._labels(), **self._facts(problems), **self.axes}, attributes)
 
     def _facts(self, problems: Sequence[Problem]) -> dict[str, Any]:
         means = np.full((len(problems), len(self.axes["arm"])), np.nan)
@@ -105,6 +115,7 @@ class Table:
         for dim, entries in self.entries.items():
             labels[dim] = unique([entry.label for entry in entries])
             labels[f"{dim}_class"] = (dim, [entry.kind for entry in entries])
+            labels[f"{dim}_key"] = (dim, [entry.key for entry in entries])
             for name, column in settings[dim].items():
                 labels[f"{dim}_{name}" if name in _RESERVED or uses[name] > 1 else name] = (
                     dim,
@@ -112,6 +123,12 @@ class Table:
                     {"setting": name},
                 )
         return labels
+
+
+def scored_range(shape: tuple[int, ...], steps: int, warmup: int) -> dict[str, Any]:
+    """Return variables for the steps that count in the totals. A join keeps just the first study's attributes."""
+    ends = {"scored_from": warmup + 1, "scored_to": steps}
+    return {name: (("env", "policy"), np.full(shape, step)) for name, step in ends.items()}
 
 
 def _setting_columns(entries: Sequence[Entry]) -> dict[str, list[Any]]:
@@ -132,7 +149,8 @@ def _scalars(settings: Mapping[str, Any]) -> dict[str, Any]:
     wrapped = [
         _scalars(value["settings"]) for value in settings.values() if isinstance(value, dict) and "settings" in value
     ]
-    own = {name: value for name, value in settings.items() if isinstance(value, int | float | str)}
+    named = {name: x.get("function") if isinstance(x, dict) else x for name, x in settings.items()}
+    own = {name: value for name, value in named.items() if isinstance(value, int | float | str)}
     return dict(collections.ChainMap(own, *wrapped))
 
 
@@ -146,26 +164,6 @@ def unique(labels: Sequence[str]) -> list[str]:
             numbered = f"{label} #{copies[label] + 1}"
         taken[numbered] = None
     return list(taken)
-
-
-def restored(results: xr.Dataset) -> xr.Dataset:
-    """Check that `results` came from `simulate`, and bring back any dimension that selecting dropped."""
-    if not isinstance(results, xr.Dataset):
-        raise InputError(f"expected the Dataset that jb.simulate or jb.load returns, not {type(results).__name__}")
-    needed = [*(name for name in VARIABLES if name not in _OPTIONAL), "env", "policy"]
-    missing = [name for name in needed if name not in results.variables] + ["steps"] * ("steps" not in results.attrs)
-    if missing:
-        raise InputError(f"these are not whole jaxbandit results: they lack {', '.join(missing)}")
-    if empty := [dim for dim, size in results.sizes.items() if size == 0]:
-        raise InputError(f"these results are empty: no {empty[0]} is selected")
-    dropped = [dim for dim in _DIMENSIONS if dim in results.coords and dim not in results.dims]
-    return results.expand_dims(dropped).assign(
-        {
-            name: variable.expand_dims([dim for dim in dropped if dim in dims]).transpose(*dims).variable
-            for name, variable in results.data_vars.items()
-            if name in VARIABLES and (dims := ("env", "policy", *VARIABLES[str(name)][0]))
-        }
-    )
 
 
 def scored_steps(results: xr.Dataset) -> int:

@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError
-from jaxbandit.results.schema import regret_note, restored, scored_steps
+from jaxbandit.results.checking import restored
+from jaxbandit.results.schema import regret_note, scored_steps
 
 #: The measures of a whole run: the variable that holds each, and whether it is divided by the steps.
 METRICS = {

@@ -2,15 +2,16 @@
 
 import collections
 import functools
-import hashlib
 import importlib.metadata
 import inspect
 import itertools
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxbandit.core.describing import described, digest, settings_text
 from jaxbandit.core.settings import Configured
 from jaxbandit.engine.base import Engine
 from jaxbandit.engine.identity import Code, Identity
@@ -21,31 +22,19 @@ from jaxbandit.simulation.listing import Groups, Listed
 VERSIONS = {name: importlib.metadata.version(name) for name in ("jaxbandit", "jax", "jaxlib", "llvmlite")}
 
 
-def digest(*parts: str | bytes) -> str:
-    return hashlib.sha256(b"\0".join(part.encode() if isinstance(part, str) else part for part in parts)).hexdigest()[
-        :24
-    ]
-
-
-def _without_nones(settings: Any) -> Any:
-    """A later version may add settings that are None by default, and must still know the object."""
-    if not isinstance(settings, dict):
-        return settings
-    return {name: _without_nones(value) for name, value in settings.items() if value is not None}
-
-
 def _keys_of(entries: Iterable[Entry]) -> list[str]:
     """Name each by its class and settings, so that labels and order may change. Twins are numbered."""
     seen: dict[str, Any] = collections.defaultdict(itertools.count)
-    texts = (entry.kind + json.dumps(_without_nones(entry.settings), sort_keys=True) for entry in entries)
+    texts = (settings_text(entry.kind, entry.settings) for entry in entries)
     return [digest(text, str(next(seen[text]))) for text in texts]
 
 
 @functools.cache
 def libraries() -> str:
-    """Identify the code that is not the user's."""
+    """Identify the code that is not the user's, by the release and a hash."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return digest(json.dumps(VERSIONS), *(path.read_bytes() for path in sources))
+    everything = digest(json.dumps(VERSIONS), sys.implementation.cache_tag, *(path.read_bytes() for path in sources))
+    return f"{VERSIONS['jaxbandit']} {everything}"
 
 
 def _source_of(things: Iterable[Configured]) -> str:
@@ -87,7 +76,7 @@ def identified(
     for (model, _), places in groups.items():
         (env, policy), engine = places[0], engines[model][0]
         source = _source_of([policies.parts[policy].original, envs.parts[env].original])
-        behaviour = engine.traced.behaviour
+        behaviour = digest(engine.traced.behaviour, json.dumps(described(engine.traced.callbacks)))
         codes.append(Code(str(model), engine.name, engine.device, source, behaviour, [keys[place] for place in places]))
     labels = dict(zip(env_keys + policy_keys, (entry.label for entry in envs.entries + policies.entries), strict=True))
     return Identity(fixed, arguments["runs"], libraries(), labels, codes), keys

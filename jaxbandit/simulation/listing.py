@@ -1,6 +1,7 @@
 """A study's policies and environments, as results describe them and as engines take them."""
 
 import collections
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Mapping
@@ -12,11 +13,12 @@ import xarray as xr
 
 from jaxbandit.core import checks
 from jaxbandit.core.base import Environment, Policy
-from jaxbandit.core.describing import label, settings_of
+from jaxbandit.core.describing import code_of, key_of, label, settings_of
 from jaxbandit.core.errors import InputError
 from jaxbandit.engine import contract
 from jaxbandit.engine.model import Model, Parted, is_bulky, model_for, parted
-from jaxbandit.results.schema import EACH_STEP, IN_HINDSIGHT, Entry, Problem, Table
+from jaxbandit.results.schema import Entry, Table
+from jaxbandit.simulation.problems import problem_of
 
 #: The (env, policy) positions that can share calls: those with one Model and the same bulky arrays.
 Groups: TypeAlias = dict[tuple[Model, Any], list[tuple[int, int]]]
@@ -42,9 +44,10 @@ def listed(name: str, given: Any, kind: type) -> Listed:
     labels = list(map(str, given) if isinstance(given, Mapping) else map(label, things))
     for text in filter(re.compile("[\0\ud800-\udfff]").search, labels):
         raise InputError(f"{name}: the label {text!r} holds a character that no results file can store")
-    entries = [
-        Entry(text, type(thing).__name__, settings_of(thing)) for text, thing in zip(labels, things, strict=True)
-    ]
+    codes, entries = functools.cache(code_of), []
+    for text, thing in zip(labels, things, strict=True):
+        settings = settings_of(thing)
+        entries.append(Entry(text, type(thing).__name__, settings, key_of(thing, settings, codes)))
     return Listed(entries, parts)
 
 
@@ -53,17 +56,6 @@ def checked_quantiles(quantiles: Any) -> tuple[float, ...]:
     for share in shares:
         checks.PROBABILITY("each of quantiles", share)
     return tuple(dict.fromkeys(map(float, shares)))
-
-
-def problem_of(env: Environment, steps: int) -> Problem:
-    contract.check_kind("env", env, Environment)
-    means, noise_std = env.stationary_means(), env.known_noise_std()
-    return Problem(
-        EACH_STEP if env.best_in_hindsight(steps) is None else IN_HINDSIGHT,
-        contract.family_of(env) or "",
-        np.nan if noise_std is None else float(np.asarray(noise_std)),
-        np.empty(0) if means is None else np.asarray(means, float),
-    )
 
 
 def table_for(envs: Listed, policies: Listed, recorded: np.ndarray, runs: int, arms: int, quantiles: Any) -> Table:

@@ -1,6 +1,7 @@
 """The entry point."""
 
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -15,22 +16,23 @@ from jaxbandit.core.base import Environment, Policy
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.keys import seed_words
 from jaxbandit.engine import limits, schedule
+from jaxbandit.engine.admission import Applicant
+from jaxbandit.engine.assignment import assigned
 from jaxbandit.engine.cluster import Cluster, Solo
-from jaxbandit.engine.crew import Pair, Request
-from jaxbandit.engine.driver import drive
+from jaxbandit.engine.crew import Request
 from jaxbandit.engine.journal import Journal, opened_journal
 from jaxbandit.engine.model import model_for, parted
-from jaxbandit.engine.selection import ENGINES, chosen_devices, engines_for
+from jaxbandit.engine.selection import ENGINES, chosen_devices, engines_for, is_left_open
 from jaxbandit.simulation.fingerprints import VERSIONS, identified
 from jaxbandit.simulation.listing import (
     as_collection,
     checked_quantiles,
     grouped,
     listed,
-    problem_of,
-    table_for,
 )
+from jaxbandit.simulation.problems import problem_of
 from jaxbandit.simulation.progress import reporter
+from jaxbandit.simulation.study import Study
 
 T = TypeVar("T")
 OneOrMore: TypeAlias = T | Iterable[T] | Mapping[str, T]
@@ -68,7 +70,8 @@ def simulate(
         warmup: The first steps to leave out of each run's totals, and so of `summary`. Curves keep them.
         checkpoint: A folder to save progress in. The same call then carries on from there, and one with more runs,
             policies or environments does only what is new.
-        devices: JAX devices, their positions, or ``"cpu"`` or ``"gpu"``. By default, all local GPUs, or else the CPU.
+        devices: JAX devices, their positions, or ``"cpu"`` or ``"gpu"``. By default all local GPUs, but the CPU
+            where there are none, or for work that is too narrow to fill one.
         threads: By default, one for each core. Results depend on neither this nor the number of devices.
         distributed: Share the work among the processes of ``jax.distributed``, which must all make this same call.
             Process 0 gets the results, and the others an empty Dataset.
@@ -111,33 +114,30 @@ def simulate(
         groups = grouped(players.parts, worlds.parts, steps, len(request.recorded), bool(request.quantiles))
         where, precision = chosen_devices(devices), "float64" if players.parts[0].skeleton.x64 else "float32"
         arms = max(model.spec.arms for model, _ in groups)
-        limits.check_results(*size, arms)
-        engines = {}
-        for model, _ in groups:  # in Python 3.11, a comprehension's frame would shift the line that a warning names
-            engines[model] = engines_for(model, engine, where)
+        results_bytes, engines = limits.check_results(*size, arms), {}
+        may_use_cpu = engine == "auto" and not distributed and is_left_open(devices)
+        for (model, _), places in groups.items():  # in Python 3.11, a comprehension would shift the line of a warning
+            engines[model] = engines_for(model, engine, where, len(places) * request.runs if may_use_cpu else None)
+        assignments = [
+            assigned(engines[model], len(places), request, results_bytes) for (model, _), places in groups.items()
+        ]
         problems = [problem_of(env.original, steps) for env in worlds.parts]
 
         arguments = {"steps": steps, "runs": request.runs, "seed": int(seed), "quantiles": list(request.quantiles)}
         arguments["record"] = request.recorded.tolist() if np.iterable(record) else record and int(record)  # type: ignore[assignment, arg-type]
         arguments["warmup"] = request.warmup
+        study = Study(worlds, players, groups, assignments, request, arms)
         journal, keys = Journal(), dict[tuple[int, int], str]()
         if checkpoint is not None or distributed:
             fixed = {**arguments, "record": request.recorded.tolist(), "precision": precision}
-            study, keys = identified(fixed, worlds, players, groups, engines)
-            team.agree(study.digest())
+            identity, keys = identified(fixed, worlds, players, groups, engines)
+            team.agree(identity.digest())
             if checkpoint is not None and team.leads:
-                journal = stack.enter_context(opened_journal(checkpoint, study))
-
-        table = table_for(worlds, players, request.recorded, request.runs, arms, request.quantiles)
+                has_users_code = any(each.has_users_code for model, _ in groups for each in model.revisions)
+                applicant = Applicant(identity, has_users_code, functools.partial(study.replay, keys))
+                journal = stack.enter_context(opened_journal(checkpoint, applicant))
         report = stack.enter_context(reporter(progress if team.leads else False, size[0] * request.runs * steps))
-        for (model, _), places in groups.items():
-            pairs = [
-                Pair(
-                    players.parts[policy], worlds.parts[env], table.variables(env, policy), keys.get((env, policy), "")
-                )
-                for env, policy in places
-            ]
-            drive(model, engines[model], pairs, request, journal, team, report)
+        table = study.play(keys, journal, team, report)
 
     provenance = {
         "engine": ", ".join(sorted({used[0].name for used in engines.values()})),
@@ -156,5 +156,6 @@ def start_compiling(
     steps, devices = int(arguments["steps"]), chosen_devices(arguments["devices"])
     records = len(schedule.recorded_steps(steps, arguments.get("record")))
     keeps_regrets, env = bool(checked_quantiles(arguments.get("quantiles", ()))), parted(next(iter(envs.values())))
-    for policy in itertools.islice({type(policy): policy for policy in policies.values()}.values(), 4):
-        engines_for(model_for(parted(policy), env, steps, records, keeps_regrets), engine, devices)
+    if devices[0].platform == "cpu":  # elsewhere, the kernel depends on the size of the study
+        for policy in itertools.islice({type(policy): policy for policy in policies.values()}.values(), 4):
+            engines_for(model_for(parted(policy), env, steps, records, keeps_regrets), engine, devices)

@@ -7,7 +7,7 @@ from jaxbandit.core.base import Environment
 from jaxbandit.core.checks import PROBABILITY
 from jaxbandit.core.errors import InputError
 from jaxbandit.results import bounds
-from jaxbandit.simulation.listing import problem_of
+from jaxbandit.simulation.problems import problem_of
 
 
 def lai_robbins(env: Environment) -> float:

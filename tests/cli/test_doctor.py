@@ -48,8 +48,7 @@ def test_advice_on_an_unused_gpu(answer, hidden, advice, monkeypatch):
     assert advice in doctor._gpu_advice()
 
 
-@pytest.mark.parametrize("name", ["regret", "regret_sem", "reward", "optimal", "pulls"])
-def test_doctor_would_see_curves_that_were_pooled_wrongly(name):
-    results = jb.simulate(jb.UCB(), jb.envs.GaussianTestbed(), steps=30, runs=20)
-    assert doctor.agreement(results, results) == 1
-    assert doctor.agreement(results, results.assign({name: results[name] * 31 / 32})) == 0
+@pytest.mark.gpu
+def test_doctor_on_a_gpu(command):
+    status, printed = command("doctor")
+    assert (status, "Out of time" in printed, "LinUCB" in printed) == (0, False, True), printed

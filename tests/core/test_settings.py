@@ -1,4 +1,6 @@
+import dataclasses
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 import jaxbandit as jb
 from jaxbandit.core.describing import label
+from jaxbandit.engine.model import parted
 from tests.helpers import Optimist
 
 
@@ -96,3 +99,49 @@ def test_settings_can_be_made_and_differentiated_under_a_trace():
 )
 def test_labels(thing, expected):
     assert label(thing) == expected
+
+
+class Annotated(Optimist):
+    array: jax.Array = 1.0
+    text: "np.ndarray | NameOutOfReach" = 1.0  # noqa: F821
+    weights: Any = (1.0, 2.0)
+    made: Any = dataclasses.field(default_factory=lambda: np.ones(2))
+    sizes: "list[int] | None" = None
+    shortlist_size: "Shortlist | None" = None
+    declared: jax.Array | None = jb.setting(None, rank=0)
+    unclear: jax.Array | None = None
+
+
+Shortlist = int
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("array", 3), ("text", 3), ("shortlist_size", 3), ("declared", 3), ("weights", 1), ("made", 1), ("sizes", 1)],
+)
+def test_where_one_value_ends_is_not_read_from_the_text_of_an_annotation(name, count):
+    assert len(jb.sweep(Annotated, **{name: [1, 2, 3]})) == count
+
+
+def test_a_list_that_may_be_one_value_or_several_is_refused():
+    assert len(jb.sweep(Annotated, unclear=[[1, 2], [3, 4]])) == 2
+    with pytest.raises(jb.InputError, match=r"unclear has no default.*rank=0.*rank=1"):
+        jb.sweep(Annotated, unclear=[1, 2, 3])
+
+
+def test_a_named_tuple_is_one_value():
+    assert len(jb.sweep(Annotated, bonus=jb.Observation(1))) == 1
+
+
+Rate, NotAfloat = float, int
+
+
+def test_whole_numbers_become_floats_by_default_and_type():
+    class Typed(Optimist):
+        by_default: jax.Array = 1.0
+        by_alias: "Rate" = 1
+        inside: tuple[float, float] = (1, 2)
+        count: "NotAfloat" = 1
+        either: int | float = 1
+
+    assert [number.dtype.kind for number in parted(Typed(2, 2)).numbers] == [*"fffffii"]

@@ -8,12 +8,13 @@ import xarray as xr
 import jaxbandit as jb
 from jaxbandit.engine import cpu
 from jaxbandit.fuse.arrays import UNROLL_LIMIT
+from jaxbandit.results.agreement import difference
 from tests.helpers import (
     ALL_BUILT_INS,
     BUILT_INS,
     Always,
     Optimist,
-    assert_same_runs_but_for_rounding,
+    assert_engines_agree,
     cut_finely,
     slow_but,
 )
@@ -29,21 +30,14 @@ def simulate(policies=POLICY, envs=ENV, **options):
 @pytest.mark.parametrize("name", slow_but(ALL_BUILT_INS, "epsilon", "ucb", "gradient"))
 def test_the_engines_play_the_same_runs(name):
     steps = 100 if name == "tsallis" else 300  # each division by a chance magnifies the rounding in that chance
-    native, reference = (
-        simulate(*ALL_BUILT_INS[name], engine=each, runs=301, steps=steps) for each in ("fused", "xla")
-    )
-    assert (native.attrs["engine"], reference.attrs["engine"]) == ("fused", "xla")
-    assert_same_runs_but_for_rounding(native, reference)
-    early = {"step": slice(0, 20)}
-    curves = [name for name in native.data_vars if "step" in native[name].dims]
-    xr.testing.assert_allclose(native[curves].isel(early), reference[curves].isel(early), rtol=1e-4, atol=1e-6)
+    assert_engines_agree(*ALL_BUILT_INS[name], runs=301, steps=steps, quantiles=[0.3])
 
 
 @pytest.mark.parametrize("name", ["epsilon", "ucb", "gradient", "beta", "gaussian"])
 @pytest.mark.slow
 def test_the_engines_agree_when_arms_are_too_many_for_registers(name):
     policy, env = BUILT_INS[name][0], jb.envs.BernoulliTestbed(UNROLL_LIMIT * 4 + 1)
-    assert_same_runs_but_for_rounding(*(simulate(policy, env, engine=engine, steps=200) for engine in ("fused", "xla")))
+    assert_engines_agree(policy, env, steps=200, runs=100)
 
 
 def test_curves_are_the_statistics_of_the_rollouts(engine):
@@ -134,4 +128,4 @@ def test_float64_plays_the_same_runs(name, engine):
         double = simulate(*BUILT_INS[name], engine=engine)
     assert (single.attrs["precision"], double.attrs["precision"]) == ("float32", "float64")
     assert (double["final_regret"] != double["final_regret"].astype(np.float32)).any()
-    assert_same_runs_but_for_rounding(single, double)
+    assert difference(single, double) is None

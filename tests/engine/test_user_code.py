@@ -15,7 +15,7 @@ import jaxbandit as jb
 from jaxbandit.engine import model, tracing
 from jaxbandit.engine.cpu import cpu_kernel
 from jaxbandit.fuse.cpu.target import Cpu, compiled
-from tests.helpers import BUILT_INS, KEY, Always, Optimist, assert_same_runs_but_for_rounding, choosing
+from tests.helpers import BUILT_INS, KEY, Always, Optimist, assert_engines_agree, choosing
 
 ENV = jb.envs.GaussianTestbed(5)
 
@@ -74,9 +74,8 @@ class Switching(jb.Environment):
 
 @pytest.mark.parametrize("policy", [Optimist(), Windowed(), Windowed(window=4, explores=False)])
 def test_own_policies_run_fused(policy):
-    native, reference = (jb.simulate(policy, ENV, steps=150, runs=100, engine=engine) for engine in ("auto", "xla"))
-    assert native.attrs["engine"] == "fused"
-    assert_same_runs_but_for_rounding(native, reference)
+    assert jb.simulate(policy, ENV, steps=150, runs=100).attrs["engine"] == "fused"
+    assert_engines_agree(policy, ENV, steps=150, runs=100)
 
 
 def test_regret_is_against_each_steps_best_arm(engine):
@@ -116,6 +115,25 @@ def test_auto_falls_back_and_says_why_once():
     (warning,) = [each for each in caught if each.category is jb.FallbackWarning]
     assert warning.filename == __file__
     assert "test_user_code.py" in str(warning.message)
+
+
+UNFUSABLE = [
+    lambda x: jax.scipy.special.digamma(x + 1),
+    lambda x: jnp.linalg.svd(jnp.diag(x), compute_uv=False),
+    lambda x: jnp.linalg.eigh(jnp.diag(x))[0],
+]
+
+
+@pytest.mark.parametrize("score", UNFUSABLE)
+@pytest.mark.parametrize("choose", [jb.argmax, lambda key, scores: scores.argmax()])
+@pytest.mark.parametrize("steps", [5, 10**6])
+def test_the_line_that_cannot_be_fused_is_the_users(score, choose, steps):
+    class Mine(Optimist):
+        def select(self, key, state, obs):
+            return choose(key, score(state[0]))
+
+    with pytest.raises(jb.InputError, match=rf"test_user_code\.py:{score.__code__.co_firstlineno}:"):
+        jb.simulate(Mine(), ENV, steps=steps, runs=2, engine="fused")
 
 
 @pytest.mark.parametrize("key", [jax.random.key(1), jax.random.PRNGKey(1)])

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -43,3 +45,14 @@ def test_what_cannot_be_compiled_is_named_with_its_line(function, complaint):
         UnsupportedError, match=rf"({complaint}).* at .*test_kernel.py:{function.__code__.co_firstlineno}"
     ):
         fused(function, np.ones((2, 4), np.float32))
+
+
+@pytest.mark.parametrize(
+    "link", [lambda x: x.reshape(6, 5).T.ravel(), lambda x: x[::-1], lambda x: x.view("u4").view("f4")]
+)
+def test_a_long_chain_of_rearrangements(link):
+    def chain(x):
+        return functools.reduce(lambda x, _: link(x), range(601), x)
+
+    values = np.arange(30, dtype=np.float32)
+    np.testing.assert_array_equal(fused(chain, values[None])[0], chain(values))

@@ -7,6 +7,7 @@ import sqlite3
 import warnings
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxbandit as jb
+from jaxbandit.core import describing
 from jaxbandit.engine import crew, journal, store
 from jaxbandit.simulation import fingerprints
 from tests.helpers import Optimist, cut_finely
@@ -114,13 +116,14 @@ def test_an_extension_that_fails_or_is_given_up_does_not_bind(tmp_path):
     xr.testing.assert_identical(simulate(wider, runs=99, checkpoint=tmp_path)[0], simulate(wider, runs=99)[0])
 
 
-def test_it_is_the_code_that_ran_that_is_recorded(tmp_path):
+def test_an_edit_since_the_last_call_is_seen(tmp_path):
     start = np.zeros(3)
-    simulate(stale := policy_reading(lambda: start.copy()))
+    simulate(policy := policy_reading(start), checkpoint=tmp_path)
     start += 1
-    simulate(stale, checkpoint=tmp_path)  # the kernel from before is used again
-    with pytest.raises(jb.CheckpointError, match="has changed"):
-        simulate(policy_reading(lambda: start.copy()), checkpoint=tmp_path)
+    with pytest.raises(jb.CheckpointError, match="the code of Mine on BernoulliTestbed has changed"):
+        simulate(policy, checkpoint=tmp_path)
+    start -= 1
+    assert simulate(policy, checkpoint=tmp_path)[1] == 0
 
 
 def policy_reading(start):
@@ -144,11 +147,73 @@ def test_changed_code_is_refused_even_in_what_it_reads(tmp_path, monkeypatch):
     assert simulate(policy_reading(np.zeros(3)), checkpoint=tmp_path)[1] == 0
     with pytest.raises(jb.CheckpointError, match="the code of Mine on BernoulliTestbed has changed"):
         simulate(policy_reading(np.ones(3)), checkpoint=tmp_path)
-    monkeypatch.setattr(fingerprints, "libraries", lambda: "a later version")
+    upgrade(monkeypatch)
     with pytest.raises(jb.CheckpointError, match="has changed"):
         simulate(rewritten(), checkpoint=tmp_path)
+    with pytest.raises(jb.CheckpointError, match=r"Mine.* now plays other runs"):
+        simulate(policy_reading(np.array([9.0, 0, 0])), checkpoint=tmp_path)
     with pytest.warns(UserWarning, match="other library versions"):
-        assert simulate(policy_reading(np.zeros(3)), checkpoint=tmp_path)[1] == 0
+        simulate(policy_reading(np.zeros(3)), checkpoint=tmp_path)
+    with pytest.raises(jb.CheckpointError, match="has changed"):
+        simulate(policy_reading(np.ones(3)), checkpoint=tmp_path)
+    assert simulate(policy_reading(np.zeros(3)), checkpoint=tmp_path)[1] == 0
+
+
+def upgrade(monkeypatch, release=fingerprints.VERSIONS["jaxbandit"]):
+    monkeypatch.setattr(fingerprints, "libraries", lambda: f"{release} with other code")
+
+
+def exploring_more(self, obs):
+    return 1.02 * self.epsilon
+
+
+def with_another_sampler(self, key, state, obs, arm):
+    return jax.random.uniform(jax.random.fold_in(key, 1)) < state[arm]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [(jb.EpsilonGreedy, "exploration", exploring_more), (jb.envs.BernoulliTestbed, "reward", with_another_sampler)],
+    ids=["policy", "sampler"],
+)
+@pytest.mark.parametrize("is_upgrade", [False, True])
+def test_runs_from_before_and_after_a_change_to_a_built_in_are_never_mixed(change, is_upgrade, tmp_path, monkeypatch):
+    before, _ = simulate(checkpoint=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(*change, raising=False)
+        if is_upgrade:
+            upgrade(patch)
+        for extension in {"runs": 99}, {"policies": [*POLICIES, jb.UCB()]}, {}:
+            with pytest.raises(jb.CheckpointError, match="has changed"):
+                simulate(checkpoint=tmp_path, **extension)
+    xr.testing.assert_identical(simulate(checkpoint=tmp_path)[0], before)
+
+
+def test_what_an_earlier_release_finished_opens_as_it_was_but_is_not_extended(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        upgrade(earlier, "0.2.9")
+        earlier.setattr(jb.EpsilonGreedy, "exploration", exploring_more)
+        before, _ = simulate(checkpoint=tmp_path)
+    for _ in range(2):
+        results, pulls = simulate(checkpoint=tmp_path)
+        assert (results.identical(before), pulls) == (True, 0)
+        with pytest.raises(jb.CheckpointError, match="now plays other runs"):
+            simulate(runs=99, checkpoint=tmp_path)
+
+
+def test_settings_that_an_earlier_release_described_less_fully_are_matched(tmp_path, monkeypatch):
+    policies = [jb.EpsilonGreedy(lambda t: 0.5), jb.EpsilonGreedy(lambda t: 1 / (t + 1))]
+    with monkeypatch.context() as earlier:
+        upgrade(earlier, "0.2.9")
+        earlier.setattr(describing, "_code_of", lambda function: None)
+        simulate(policies, runs=2500, checkpoint=tmp_path)
+    with pytest.raises(jb.CheckpointError, match="now plays other runs"):
+        simulate(policies[::-1], runs=2500, checkpoint=tmp_path)
+    with pytest.warns(UserWarning, match="other library versions"):
+        results, pulls = simulate(policies, runs=2500, checkpoint=tmp_path)
+    assert pulls == 2 * 128 * 200
+    xr.testing.assert_identical(results, simulate(policies, runs=2500)[0])
+    assert simulate(policies[::-1], runs=2500, checkpoint=tmp_path)[1] == 0
 
 
 def test_a_checkpoint_of_format_1_opens(tmp_path):

@@ -1,5 +1,6 @@
 """Studies that are too large, sweeps with few runs, and the display of progress."""
 
+import functools
 import sys
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import jaxbandit as jb
 from jaxbandit.cli.experiment import build
+from jaxbandit.engine import assignment, crew, free_memory, limits
 from jaxbandit.fuse import Call
 from jaxbandit.simulation import progress
 
@@ -77,3 +79,52 @@ def test_progress_shows_only_where_a_person_is_watching(where, monkeypatch, caps
         monkeypatch.setitem(sys.modules, "ipykernel", None)
     jb.simulate(jb.UCB(), ENV, steps=10, runs=10)
     assert (" pulls/s" in capsys.readouterr().err) == (where != "pipe")
+
+
+def write_files(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(str(text))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {  # a job, whose limit is on a group above its own
+            "proc/self/cgroup": "0::/job/step\n",
+            "sys/fs/cgroup/job/step/memory.max": "max\n",
+            "sys/fs/cgroup/job/memory.max": 500_000_000,
+            "sys/fs/cgroup/job/memory.current": 450_000_000,
+            "sys/fs/cgroup/job/memory.stat": "anon 1\ninactive_file 50000000\n",
+        },
+        {  # a container of the older kind, which sees its own group as the root
+            "proc/self/cgroup": "5:cpu,cpuacct:/docker/abc\n4:memory:/docker/abc\n",
+            "sys/fs/cgroup/memory/memory.limit_in_bytes": 300_000_000,
+            "sys/fs/cgroup/memory/memory.usage_in_bytes": 200_000_000,
+        },
+    ],
+)
+def test_a_control_groups_limit_counts(files, tmp_path, monkeypatch):
+    write_files(tmp_path, files)
+    monkeypatch.setattr(free_memory, "ROOT", tmp_path)
+    with pytest.raises(jb.InputError, match=r"would need 400\.0 MB of memory, and 100\.0 MB is free"):
+        jb.simulate(jb.UCB(), ENV, steps=1, runs=10**7)
+
+
+def test_so_does_slurms(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "2")
+    with pytest.raises(jb.InputError, match=r"would need 400\.0 MB"):
+        jb.simulate(jb.UCB(), ENV, steps=1, runs=10**7)
+
+
+def test_threads_count_toward_the_memory(monkeypatch):
+    used, start = [], crew.Crew.__init__
+    monkeypatch.setattr(crew.Crew, "__init__", lambda self, *rest: start(self, *rest) or used.append(self.threads))
+    monkeypatch.setattr(limits, "free_bytes", lambda: 10**9)
+    monkeypatch.setattr(assignment, "cores", lambda: 64)
+    study = functools.partial(jb.simulate, jb.UCB(), jb.envs.BernoulliTestbed(200_000), steps=1, runs=1024)
+    with pytest.raises(jb.InputError, match=r"for each of 64 threads, would need .* use fewer threads"):
+        study(threads=64)
+    study()
+    assert 1 <= used[0] < 16

@@ -1,5 +1,6 @@
 """A Source as machine code, and the arrays that it works on."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from jaxbandit.fuse.analysis import innermost_work
 from jaxbandit.fuse.cpu.memory import VectorMemory
 from jaxbandit.fuse.cpu.target import ATTRIBUTES, Cpu, compiled, host
 from jaxbandit.fuse.emit import emit
+from jaxbandit.fuse.instructions import LIBRARY_CALL
 from jaxbandit.fuse.memory import ALIGNMENT
 from jaxbandit.fuse.passes.selects import index_by_selects
 from jaxbandit.fuse.site import CPU
@@ -43,6 +45,10 @@ class CpuKernel:
         strides = [self.lanes * b.size * b.dtype.itemsize if b.kind == "lane" else 0 for b in program.arguments]
         self.module, self.scratch_bytes = self.target.module(code.text, self.lanes, [*strides, 0]), code.scratch_bytes
         self.innermost_work = innermost_work(program)
+
+    @functools.cached_property
+    def calls_library(self) -> bool:
+        return bool(LIBRARY_CALL.search(self.module))
 
     def assembly(self) -> str:
         return self.target.assembly(self.module)

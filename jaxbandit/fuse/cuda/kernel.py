@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from jax import Array
 
 from jaxbandit.fuse.cuda.memory import BLOCK, WARP, ThreadMemory
 from jaxbandit.fuse.emit import emit
-from jaxbandit.fuse.instructions import LIBRARY_FUNCTIONS
+from jaxbandit.fuse.instructions import LIBRARY_CALL
 from jaxbandit.fuse.optimiser import machine_for, optimised
 from jaxbandit.fuse.passes.invariants import drop_unchanged_carries
 from jaxbandit.fuse.passes.late_loads import load_late
@@ -42,7 +41,6 @@ PASSES = (
     flush_float64,
 )
 _FLUSHING = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
-_LIBRARY_NAME = re.compile(rf"@((?:{'|'.join(LIBRARY_FUNCTIONS)})f?)\(")
 
 
 def _group_bytes(buffer: Buffer) -> int:
@@ -103,14 +101,14 @@ class CudaKernel:
         self.module = code.text + _entry(strides)
         #: The device memory that one group takes.
         self.group_bytes = sum(strides)
-        if (found := _LIBRARY_NAME.search(self.module)) and not _libdevice():
+        if (found := LIBRARY_CALL.search(self.module)) and not _libdevice():
             raise UnsupportedError(
                 f"{found[1]} for a GPU without NVIDIA's libdevice, which the cuda12 and cuda13 extras bring"
             )
 
     @functools.cached_property
     def ptx(self) -> str:
-        text, library_calls = _LIBRARY_NAME.subn(r"@__nv_\1(", self.module)
+        text, library_calls = LIBRARY_CALL.subn(r"@__nv_\1(", self.module)
         module = llvm.parse_assembly(text)
         if library_calls and (library := _libdevice()):
             module.link_in(llvm.parse_bitcode(library.read_bytes()))
