@@ -51,9 +51,7 @@ def main() -> None:
             started = time.perf_counter()
             jb.simulate(jb.EpsilonGreedy(), jb.envs.GaussianTestbed(), steps=1000, runs=10**6, engine="fused")
             seconds.append(time.perf_counter() - started)
-    print(
-        f"10⁶ runs × 1,000 steps take the host {1000 * np.median(seconds):.1f} ms, and {1000 * min(seconds):.1f} at best"
-    )
+    print(f"10⁶ runs × 1,000 steps take the host {1000 * np.median(seconds):.1f} ms, at the median of 20")
 
 
 if __name__ == "__main__":

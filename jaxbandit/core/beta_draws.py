@@ -32,31 +32,52 @@ def beta_log_odds(key: Array, alpha: ArrayLike, beta: ArrayLike) -> Array:
     return _drawn(key, alpha, beta, jnp.log, lambda log_odds: log_odds)
 
 
-def beta_odds(key: Array, alpha: ArrayLike, beta: ArrayLike) -> Array:
-    """Draw x / (1 − x), which is quicker. Beyond e^±40, as tiny shapes give, it only keeps the order of the draws."""
+def beta_odds(key: Array, alpha: ArrayLike, beta: ArrayLike, scales: tuple[Array, Array] | None = None) -> Array:
+    """Draw x / (1 − x), which is quicker. Beyond e^±40, as tiny shapes give, it only keeps the order of the draws.
+
+    Args:
+        scales: The `gamma_scale` of `alpha` and of `beta`, if they have been kept.
+    """
 
     def from_log(log_odds: Array) -> Array:
         excess = log_odds - jnp.clip(log_odds, -40, 40)
         return jnp.where(excess < 0, excess, jnp.exp(jnp.minimum(log_odds, 40)) * (1 + excess))
 
-    return _drawn(key, alpha, beta, lambda odds: odds, from_log)
+    return _drawn(key, alpha, beta, lambda odds: odds, from_log, scales)
 
 
-def _drawn(key: Array, alpha: ArrayLike, beta: ArrayLike, from_odds: Convert, from_log_odds: Convert) -> Array:
-    alpha, beta = jnp.broadcast_arrays(jnp.asarray(alpha, float), jnp.asarray(beta, float))
+def _gamma_d(shape: Array) -> Array:
+    return jnp.where(shape < 1, shape + 1, shape) - 1 / 3
+
+
+def gamma_scale(shape: Array) -> Array:
+    """Return what a normal is multiplied by for this shape. It is the slowest part of a draw, and worth keeping."""
+    return lax.rsqrt(9 * _gamma_d(shape))
+
+
+def _drawn(
+    key: Array,
+    alpha: ArrayLike,
+    beta: ArrayLike,
+    from_odds: Convert,
+    from_log_odds: Convert,
+    scales: tuple[Array, Array] | None = None,
+) -> Array:
+    shapes = jnp.broadcast_arrays(jnp.asarray(alpha, float), jnp.asarray(beta, float))
+    columns, size = [x.ravel() for x in (*shapes, *(scales or map(gamma_scale, shapes)))], shapes[0].size
     block = functools.partial(_block, from_odds, from_log_odds)
-    if alpha.size <= _BLOCK:
-        return block(key, alpha.ravel(), beta.ravel()).reshape(alpha.shape)
-    blocks = -(-alpha.size // _BLOCK)
-    width = -(-alpha.size // blocks)
+    if size <= _BLOCK:
+        return block(key, *columns).reshape(shapes[0].shape)
+    blocks = -(-size // _BLOCK)
+    width = -(-size // blocks)
     padded = (
-        jnp.pad(x.ravel(), (0, blocks * width - x.size), constant_values=1e6).reshape(blocks, width)
-        for x in (alpha, beta)
+        jnp.pad(column, (0, blocks * width - size), constant_values=filler).reshape(blocks, width)
+        for column, filler in zip(columns, (1, 1, 0, 0), strict=True)  # with a scale of 0, a draw is seldom in doubt
     )
     drawn = lax.map(
         lambda row: block(jax.random.fold_in(key, row[0]), *row[1:]), (lax.iota(np.uint32, blocks), *padded)
     )
-    return drawn.ravel()[: alpha.size].reshape(alpha.shape)
+    return drawn.ravel()[:size].reshape(shapes[0].shape)
 
 
 class _Candidate(NamedTuple):
@@ -68,9 +89,8 @@ class _Candidate(NamedTuple):
     doubt: Array
 
 
-def _candidate(first_word: Array, second_word: Array, first_d: Array, second_d: Array) -> _Candidate:
-    first, second = to_normal_pair(first_word, second_word)
-    first, second = first / jnp.sqrt(9 * first_d), second / jnp.sqrt(9 * second_d)
+def _candidate(first_word: Array, second_word: Array, first_d: Array, second_d: Array, *scales: Array) -> _Candidate:
+    first, second = map(jnp.multiply, to_normal_pair(first_word, second_word), scales)
     spare = ((first_word & 255) << 8 | second_word & 255).astype(np.int32)
 
     def bound(y: Array, d: Array) -> Array:  # over 1 + y, this is at least `_cost`, and close to it
@@ -93,9 +113,9 @@ def _cost(y: Array, d: Array) -> Array:
     return 3 * d * jnp.where(jnp.abs(y) < 1 / 16, series, direct)
 
 
-def _block(from_odds: Convert, from_log_odds: Convert, key: Array, alpha: Array, beta: Array) -> Array:
+def _block(from_odds: Convert, from_log_odds: Convert, key: Array, alpha: Array, beta: Array, *scales: Array) -> Array:
     first_key, retry_key, small_key = jax.random.split(key, 3)
-    first_d, second_d = (jnp.where(shape < 1, shape + 1, shape) - 1 / 3 for shape in (alpha, beta))
+    first_d, second_d = _gamma_d(alpha), _gamma_d(beta)
     places = lax.iota(np.int32, alpha.size)
 
     def next_in_doubt(found: _Candidate) -> Array:
@@ -104,18 +124,22 @@ def _block(from_odds: Convert, from_log_odds: Convert, key: Array, alpha: Array,
     def settle_one(state: tuple[Array, Array, _Candidate]) -> tuple[Array, Array, _Candidate]:
         count, place, found = state
         here = places == place
-        first, second, doubt, d, other_d = (
-            jnp.where(here, part, 0).sum(dtype=part.dtype) for part in (*found, first_d, second_d)
+
+        first, second, doubt, one_alpha, one_beta, *its_scales = lax.platform_dependent(
+            [*found, alpha, beta, *scales],
+            fused_gpu=lambda parts: [part[jnp.minimum(place.astype(np.uint32), alpha.size - 1)] for part in parts],
+            default=lambda parts: [jnp.where(here, part, 0).sum(dtype=part.dtype) for part in parts],
         )
+        d, other_d = _gamma_d(one_alpha), _gamma_d(one_beta)
         rest, word, other_word = words(jax.random.fold_in(retry_key, count), (3,))
         uniform = (doubt.astype(float) + to_uniform(rest)) * 2.0**-16
         rejected = uniform <= -jnp.expm1(-_cost(first, d) - _cost(second, other_d))
-        fresh, kept = _candidate(word, other_word, d, other_d), _Candidate(first, second, jnp.int32(-1))
+        fresh, kept = _candidate(word, other_word, d, other_d, *its_scales), _Candidate(first, second, jnp.int32(-1))
         found = jax.tree.map(lambda a, b, old: jnp.where(here, jnp.where(rejected, a, b), old), fresh, kept, found)
         return count + 1, next_in_doubt(found), found
 
     first_words, second_words = words(first_key, (2, alpha.size))
-    found = _candidate(first_words, second_words, first_d, second_d)
+    found = _candidate(first_words, second_words, first_d, second_d, *scales)
     *_, found = lax.while_loop(lambda state: state[1] >= 0, settle_one, (jnp.uint32(0), next_in_doubt(found), found))
     odds = first_d * (1 + found.first) ** 3 / (second_d * (1 + found.second) ** 3)
 

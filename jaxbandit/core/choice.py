@@ -17,7 +17,7 @@ from jaxbandit.core.errors import InputError
 NAN_ARM = np.int32(np.iinfo(np.int32).min)
 #: The name on a value that may be NAN_ARM, by which the engine can follow it through users' code.
 CHOSEN_ARM = "jaxbandit's chosen arm"
-_FEW, _PACKED = 24, 1024
+_FEW, _PACKED = 24, 1023
 
 
 def _running_totals(values: Array) -> Array:
@@ -65,7 +65,7 @@ def argmax(key: Array, scores: ArrayLike) -> Array:
 
 
 def _in_two_passes(key: Array, scores: Array) -> Array:
-    return _one_of(key, scores == scores.max())
+    return _one_of(key, scores, scores.max())
 
 
 def _in_one_pass(key: Array, scores: Array) -> Array:
@@ -76,15 +76,20 @@ def _in_one_pass(key: Array, scores: Array) -> Array:
     return lax.cond(is_clear, lambda: found.place, lambda: _one_of_several(key, scores == scores.max()))
 
 
-def _one_of(key: Array, marked: Array) -> Array:
-    """Return the place of a random True. It is quick if there is just one."""
+def _count_and_place(marked: Array) -> tuple[Array, Array]:
+    """Return how many are True and, if that is 1, its place."""
     places = lax.iota(np.int32, marked.size)
-    if marked.size <= _PACKED:  # one pass gives their number and, if that is 1, the place
-        code = jnp.where(marked, places + _PACKED**2, 0).sum(dtype=np.uint32)
-        count, place = jnp.divmod(code, np.uint32(_PACKED**2))
-    else:
-        count, place = marked.sum(dtype=np.uint32), jnp.where(marked, places, 0).max()
-    return lax.cond(count == 1, lambda: place.astype(np.int32), lambda: _one_of_several(key, marked))
+    if marked.size > _PACKED:
+        return marked.sum(dtype=np.uint32), jnp.where(marked, places, 0).max()
+    one = 1 << (marked.size**2).bit_length()  # above any sum of places, so that one pass gives both
+    return jnp.divmod(jnp.where(marked, places + one, 0).sum(dtype=np.uint32), np.uint32(one))
+
+
+def _one_of(key: Array, scores: Array, top: Array) -> Array:
+    """Return the place of a random one of the scores that are at the `top`. It is quick if there is just one."""
+    count, place = _count_and_place(scores == top)
+    # With ==, the compiler would keep the first comparisons' results at every step, just for this seldom-taken branch.
+    return lax.cond(count == 1, lambda: place.astype(np.int32), lambda: _one_of_several(key, scores >= top))
 
 
 def _one_of_several(key: Array, marked: Array) -> Array:
@@ -111,9 +116,9 @@ class Lottery:
 
     def __init__(self, weights: Array, ranks: tuple[Array, Array] | None = None) -> None:
         order, top = ranks or (weights, weights.max())
-        self.weights, self.leading = weights, order == top
+        self.weights, self.leading, self.ranks = weights, order == top, (order, top)
         self.trailing_sums = _running_totals(jnp.where(self.leading, 0, weights))
-        self.leaders = self.leading.sum(dtype=np.int32).astype(weights.dtype) * (1 if ranks else top)
+        self.leaders = _count_and_place(self.leading)[0].astype(np.int32).astype(weights.dtype) * (1 if ranks else top)
         self.total = self.leaders + self.trailing_sums[-1]
 
     @classmethod
@@ -128,7 +133,7 @@ class Lottery:
         point_key, tie_key = jax.random.split(key)
         point = draws.to_uniform(draws.words(point_key)) * self.total
         trailing_arm = jnp.sum(self.trailing_sums <= point, dtype=np.int32)
-        arm = jnp.where(point < self.trailing_sums[-1], trailing_arm, _one_of(tie_key, self.leading))
+        arm = jnp.where(point < self.trailing_sums[-1], trailing_arm, _one_of(tie_key, *self.ranks))
         return checkpoint_name(jnp.where(jnp.isnan(point), NAN_ARM, arm), CHOSEN_ARM)
 
     def log_gradient(self, arm: Array, scale: Array) -> Array:

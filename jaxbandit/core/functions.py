@@ -10,8 +10,10 @@ from typing import Any
 
 #: Packages that users' code stands on, and which they do not edit.
 LIBRARIES = {"jaxbandit", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "equinox", "optax", "chex", "jaxtyping"}
+LIBRARIES |= {"flax", "haiku", "distrax", "rlax", "blackjax", "diffrax", "lineax", "optimistix", "numpyro", "einops"}
 LIBRARIES |= {"builtins", "math", "operator", "_operator", "functools", "_functools", "itertools", "dataclasses"}
 LIBRARIES |= {"abc", "_abc", "typing", "types", "collections", "_collections", "enum", "reprlib"}
+LIBRARIES |= {"contextlib", "copy", "fractions", "logging", "statistics", "warnings"}
 
 
 def is_library(module: object) -> bool:

@@ -125,7 +125,7 @@ class _Worker:
             functools.cache(lambda: by_run(totals.pulls)),
             None if self.regrets is None else by_run(self.regrets),
         )
-        may_be_faulty = bool(by_run(totals.fault.step).any())
+        may_be_faulty = bool(totals.are_suspect()[: self.groups].any())
 
         def played(moments: Moments, span: slice) -> Played:
             return Played(

@@ -164,9 +164,10 @@ class Crew:
                 flight.totals = [*(_exact_totals(played) + flight.totals)]
             else:
                 flight.totals = played.by_run(Totals.by_run)
-            if not all(np.isfinite(values).all() for values in (*flight.curves, *flight.totals[: len(CURVES)])):
+            suspects = flight.totals if played.may_be_faulty else []
+            if not all(np.isfinite(values).all() for values in (*flight.curves, *suspects[: len(CURVES)])):
                 raise SimulationError(f"{pair}: the rewards are so large that their sums overflow; scale them down")
-            if any(np.isnan(values).any() for values in flight.totals[len(CURVES) :]):
+            if any(np.isnan(values).any() for values in suspects[len(CURVES) :]):
                 raise SimulationError(f"{pair}: after the last step, the policy gave an arm a NaN score")
 
     def _explained(self, pair: Pair, flight: Flight, fault: Fault) -> SimulationError:

@@ -23,7 +23,7 @@ from jaxbandit.fuse import Moments
 
 #: Runs go in groups of this many, all of one setting. Groups are pooled this many at a time, and so on up.
 GROUP = 32
-_TILE_BYTES = 2**29
+_TILE_BYTES, _MOST_TILE_GROUPS = 2**29, 4096
 _TILES_A_FETCH = 16
 
 
@@ -39,7 +39,7 @@ class Capacity(NamedTuple):
 # One width, padded if need be, because XLA's rounding can change with an array's shape.
 CPU = Capacity(widths=(8,), levels=0, tiles=8, threads=4096)
 # Large tiles, or the host could not keep up. A second thread takes in results while the first's call runs.
-ACCELERATOR = Capacity(widths=(64, 256, 1024, 4096, 16384), levels=2, tiles=128, threads=2)
+ACCELERATOR = Capacity(widths=(64, 256, 1024, 4096, 16384), levels=3, tiles=128, threads=2)
 
 
 class Layout(NamedTuple):
@@ -117,7 +117,8 @@ class DeviceEngine(abc.ABC):
         self.traced, self.types, self.jax_device, self.capacity = traced, traced.types, device, capacity
         self.device = "cpu" if device.platform == "cpu" else f"{device.platform} ({device.device_kind})"
         self.group_bytes = group_bytes
-        self.tile_groups = min(GROUP**capacity.levels, max(1, _TILE_BYTES // group_bytes))
+        fitting = 1 << max(1, _TILE_BYTES // group_bytes).bit_length() - 1  # a power of two, so that tiles fill a call
+        self.tile_groups = min(GROUP**capacity.levels, _MOST_TILE_GROUPS, fitting)
         self._compiled, self._paces = (
             functools.cache(self._compile),
             collections.defaultdict[int, Pace](lambda: Pace(fixed_seconds=None)),
@@ -180,14 +181,12 @@ class DeviceEngine(abc.ABC):
 
     def _call(self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress) -> Any:
         progress, curves, regrets = self.play(numbers, seed, chunk, layout, progress)
-        pulls, fault_steps, regrets = jax.tree.map(
-            self.by_run, (progress.totals.pulls, progress.totals.fault.step, regrets)
-        )
+        pulls, regrets = jax.tree.map(self.by_run, (progress.totals.pulls, regrets))
         pulls = group_moments(pulls.astype(curves.first.dtype), layout.counts)
         pooled = [jnp.stack(_tile_moments(moments, layout), axis=1) for moments in (curves, pulls)]
         starts = range(0, len(pooled[0]), _TILES_A_FETCH)
         pieces = [[part[start : start + _TILES_A_FETCH] for part in pooled] for start in starts]
-        return progress, pieces, fault_steps.any(), regrets
+        return progress, pieces, progress.totals.are_suspect().any(), regrets
 
     @functools.cached_property
     def blank_progress(self) -> Callable[[int], Progress]:

@@ -52,8 +52,12 @@ def check_state(name: str, run_bytes: int, runs_at_once: int) -> None:
 
 def threads_that_fit(name: str, threads: int, is_chosen: bool, thread_bytes: int, results_bytes: int) -> int:
     """Return how many of `threads` there is memory for. A number that the user has chosen must fit whole."""
-    if not is_chosen and results_bytes + threads * thread_bytes > _NEGLIGIBLE:
-        threads = max(1, min(threads, (free_bytes() - results_bytes) // thread_bytes))
+    if (
+        results_bytes + threads * thread_bytes <= _NEGLIGIBLE
+        or (room := free_bytes() - results_bytes) >= threads * thread_bytes
+    ):
+        return threads
+    threads = threads if is_chosen else max(1, room // thread_bytes)
     advice = "use fewer threads" if threads > 1 else "use fewer arms or features, or record fewer steps"
     needs = {advice: threads * thread_bytes, "use fewer runs or settings": results_bytes}
     _check(f"{name}, at {_size(thread_bytes)} for each of {threads:,} threads,", needs)

@@ -50,6 +50,11 @@ class Totals(NamedTuple):
         """Return the values of `BY_RUN`."""
         return [self.regret.total, self.reward.total, self.optimal, self.recommends_best]
 
+    def are_suspect(self) -> Any:
+        """Return whether each run has had a fault, or has a total that is not finite. It takes NumPy's arrays too."""
+        sizes = abs(self.regret.total), abs(self.reward.total), self.recommends_best
+        return (self.fault.step != 0) | ~((sizes[0] < np.inf) & (sizes[1] < np.inf) & (sizes[2] < np.inf))
+
     def carries(self) -> list[Any]:
         """Return what rounding has left out of the first of those."""
         return [self.regret.carry, self.reward.carry]

@@ -10,6 +10,7 @@ import enum
 import functools
 import gc
 import itertools
+import logging
 import types
 import zlib
 from collections.abc import Hashable, Iterable, Iterator
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxbandit.core.functions import closure_of, is_library, values_read
 from jaxbandit.core.settings import Configured
@@ -29,6 +31,7 @@ _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(
 #: Attributes of a class that describe it, and that no method's result depends on.
 _DESCRIPTIONS = {"__annotations__", "__dataclass_fields__", "__orig_bases__", "__slotnames__", "_abc_impl"}
 _UNCHANGING = (
+    logging.Logger,
     jax.Array,
     jax.ShapeDtypeStruct,
     np.ufunc,
@@ -84,10 +87,14 @@ class _Snapshot:
         if len(self.marks) > _MOST_OBJECTS:
             raise _HiddenStateError
         self._seen[id(value)] = len(self._seen), value
-        if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return [value.tolist()]
+        if isinstance(value, np.ndarray | np.generic):
             self.marks.append((value.shape, value.dtype, zlib.crc32(value.tobytes())))
             self.arrays += [value] if type(value) is np.ndarray else []
             return ()
+        if isinstance(value, pd.DataFrame | pd.Series | pd.Index):
+            return [np.asarray(value), *getattr(value, "axes", ())]
         if isinstance(value, type):
             return self._class(value)
         if isinstance(value, types.FunctionType):

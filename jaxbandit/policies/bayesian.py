@@ -32,7 +32,8 @@ class Believing(Averaging):
         return state.values
 
     def recommendation_scores(self, state: Memory, obs: Observation) -> Array:
-        return jnp.where(state.values.is_proper, state.values.mean, -jnp.inf)
+        posterior = self.posterior(state)
+        return jnp.where(posterior.is_proper, posterior.mean, -jnp.inf)
 
 
 class Bayesian(Believing):

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxbandit.core import draws
 from jaxbandit.core.base import Observation, Spec
+from jaxbandit.core.beta_draws import beta_odds, gamma_scale
 from jaxbandit.core.checks import FINITE, POSITIVE, PROBABILITY, whole_numbers
 from jaxbandit.core.choice import Lottery, argmax, argmax_probabilities
 from jaxbandit.core.derivatives import safe_sqrt
@@ -33,10 +34,7 @@ def _draw_chances(posterior: Posterior, obs: Observation) -> Array:
 class _Thompson(Believing):
     def probabilities(self, state: Memory, obs: Observation) -> Array:
         """Return each arm's chance of being the best, to 10⁻³ or better. It is NaN for a Beta shape far below ½."""
-        return _draw_chances(state.values, obs)
-
-    def select(self, key: Array, state: Memory, obs: Observation) -> Array:
-        return highest_draw(key, state.values, obs)
+        return _draw_chances(self.posterior(state), obs)
 
 
 class BetaThompson(_Thompson):
@@ -55,8 +53,17 @@ class BetaThompson(_Thompson):
     beta: float = setting(1.0, POSITIVE)
     reward_range: ClassVar = (0.0, 1.0)
 
-    def digest(self, tally: Tally, spec: Spec) -> BetaPosterior:
-        return BetaPosterior.after(tally, self.alpha, self.beta)
+    def digest(self, tally: Tally, spec: Spec) -> tuple[BetaPosterior, tuple[Array, Array]]:
+        posterior = BetaPosterior.after(tally, self.alpha, self.beta)
+        return posterior, (gamma_scale(posterior.alpha), gamma_scale(posterior.beta))
+
+    def posterior(self, state: Memory) -> BetaPosterior:
+        """Return each arm's two Beta parameters."""
+        return state.values[0]
+
+    def select(self, key: Array, state: Memory, obs: Observation) -> Array:
+        (draw_key, tie_key), ((alpha, beta), scales) = jax.random.split(key), state.values
+        return argmax(tie_key, beta_odds(draw_key, alpha, beta, scales))
 
 
 class GaussianThompson(_Thompson):
@@ -78,6 +85,9 @@ class GaussianThompson(_Thompson):
 
     def digest(self, tally: Tally, spec: Spec) -> NormalPosterior:
         return NormalPosterior.after(tally, self.prior_mean, self.prior_std, self.noise_std)
+
+    def select(self, key: Array, state: Memory, obs: Observation) -> Array:
+        return highest_draw(key, state.values, obs)
 
 
 class TopTwoThompson(Bayesian):

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbandit.core.checks import NON_NEGATIVE
+from jaxbandit.core.multiply_add import multiply_add
 from jaxbandit.core.settings import setting
 from jaxbandit.policies.index import Arms, IndexPolicy
 
@@ -29,7 +30,7 @@ class UCB(IndexPolicy):
         return lax.rsqrt(arms.pulls)
 
     def index(self, arms: Arms) -> Array:
-        return arms.mean + self.c * jnp.sqrt(jnp.log(arms.t)) * arms.prepared
+        return multiply_add(self.c * jnp.sqrt(jnp.log(arms.t)), arms.prepared, arms.mean)
 
 
 class UCB1Tuned(IndexPolicy):

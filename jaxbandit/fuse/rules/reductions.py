@@ -12,7 +12,7 @@ from jaxbandit.fuse.arithmetic import add, multiply, multiply_add
 from jaxbandit.fuse.arrays import UNROLL_LIMIT, Array, Index, Position, Registers, Shape, Stored, ravel, unravel
 from jaxbandit.fuse.program import Program, Value
 from jaxbandit.fuse.rules.shapes import inserted
-from jaxbandit.fuse.site import CPU, Site, rule
+from jaxbandit.fuse.site import CPU, GPU, Site, rule
 
 Partial: TypeAlias = Sequence[Value]
 Merge: TypeAlias = Callable[[Partial, Partial], Partial]
@@ -92,9 +92,38 @@ def _plain(site: Site, x: Array) -> Array:
     combine, of_none = _PLAIN[name]
     if not x.size:
         return site.result(lambda _: site.program.constant(np.array(of_none).astype(x.dtype), x.dtype), 0)
+    if name == "reduce_sum" and site.platform == GPU and not site.shape and (total := _count_in_floats(x)) is not None:
+        return Registers(site.program, (), x.dtype, [total])
     if x.dtype.kind == "f" and name in ("reduce_max", "reduce_min") and site.platform == CPU:
         return _extreme_on_a_cpu(site, x, name == "reduce_max")
     return _along_axes(site, x, lambda value, _: [value], lambda a, b: [combine(a[0], b[0])])
+
+
+def _count_in_floats(x: Array) -> Value | None:
+    """Add up small whole constants that conditions switch on. A GPU's comparison can give 1.0, but no integer 1."""
+    if not (isinstance(x, Registers) and x.dtype.kind in "iu" and x.size > 3):
+        return None
+    terms = []
+    for value in x.elements:
+        while (
+            value.op == "cast" and value.args[0].dtype.kind in "iu" and value.args[0].dtype.itemsize == x.dtype.itemsize
+        ):
+            value = value.args[0]
+        if value.op == "cast" and value.args[0].dtype.kind == "b":
+            terms.append((value.args[0], 1))
+        elif (
+            value.op == "select"
+            and value.args[1].most is not None
+            and value.args[1].constant is not None
+            and value.args[2].constant == 0
+        ):
+            terms.append((value.args[0], int(value.args[1].constant)))
+    if len(terms) < x.size or sum(size for _, size in terms) > min(2**24, np.iinfo(x.dtype).max):
+        return None
+    total = x.program.constant(0, np.dtype(np.float32))
+    for condition, size in terms:
+        total = multiply_add(condition.select(total.like(1), 0), size, total)
+    return total.cast(x.dtype)
 
 
 def _extreme_on_a_cpu(site: Site, x: Array, largest: bool) -> Array:
