@@ -15,7 +15,9 @@ matplotlib.use("Agg")
 
 @pytest.fixture(autouse=True, scope="session")
 def _kernel_cache(tmp_path_factory):
-    os.environ["JAXBANDIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """All the workers of one test run share it."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["JAXBANDIT_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
 
 
 @pytest.fixture(autouse=True)

@@ -78,6 +78,14 @@ def test_every_elementwise_operation_assembles(tmp_path):
     assert "Compiling entry function 'kernel'" in assembled(ptx, "sm_75", tmp_path)
 
 
+def test_all_float32_arithmetic_flushes_subnormals_and_no_product_may_be_fused():
+    ptx = jb.kernel_text(jb.KLUCB(discount=0.9), jb.envs.BernoulliTestbed(), target="cuda")
+    found = set(re.findall(r"\b(?:add|sub|mul|fma|div|sqrt|rcp|setp|min|max)(?:\.\w+)*\.f32", ptx))
+    assert {"add.rn.ftz.f32", "mul.rn.ftz.f32", "div.rn.ftz.f32", "sqrt.rn.ftz.f32"} <= found
+    assert all(".ftz" in name for name in found)
+    assert all(".rn" in name for name in found if name.startswith(("add", "sub", "mul", "div", "sqrt")))
+
+
 def test_without_libdevice_a_library_function_is_named(monkeypatch):
     monkeypatch.setattr(kernel_module, "_libdevice", lambda: None)
     with pytest.raises(jb.InputError, match=r"sinf .*libdevice"):

@@ -3,17 +3,21 @@
 import contextlib
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
+from jax import lax
 
 import jaxbandit as jb
+from jaxbandit.core import draws
 from jaxbandit.core.keys import SHARED_BLOCK
 from jaxbandit.engine import device, selection
 from jaxbandit.engine.cuda import CudaEngine
+from jaxbandit.engine.pooling import moments_of
 from jaxbandit.engine.recording import BY_RUN
 from jaxbandit.engine.xla import XlaEngine
-from jaxbandit.fuse import CudaKernel, by_lane
+from jaxbandit.fuse import CudaKernel, Source, by_lane, mapped
 from jaxbandit.fuse.arrays import UNROLL_LIMIT
 from tests.cuda import emulator
 from tests.engine.test_reproducibility import Wanderer
@@ -147,3 +151,38 @@ def test_remembered_draws(gpu):
         return cases.RANDOM["draws over time"](jb.run_key(3, run))
 
     assert_matches_xla(draws, np.arange(COUNT, dtype=np.uint32), ulps=64, run=in_threads, memoised=[SHARED_BLOCK])
+
+
+@pytest.mark.gpu
+def test_a_gpus_logarithms_and_normals_are_the_cpus_for_every_input():
+    """Its ratios start from the hardware's own rough reciprocal, which no emulation has."""
+
+    def functions(word):
+        return draws.to_normal(word << 8), jnp.log(lax.bitcast_convert_type(word + (126 << 23), np.float32))
+
+    words = np.arange(2**24, dtype=np.uint32)
+    kernel, counts = CudaKernel(source_for(functions, [words])), np.full(len(words) // 32, 32)
+    _, found = jax.jit(kernel)(counts, (), [words.reshape(-1, 32)])
+    for ours, the_cpus in zip(found, mapped(functions, words[0])(words), strict=True):
+        np.testing.assert_array_equal(ours.ravel(), the_cpus)
+
+
+@pytest.mark.parametrize("shape", [(1,), (70,), (11, 3), (5, 32), (3, 40)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_warp_pools_outputs_of_any_shape(shape, dtype, gpu):
+    values = np.random.default_rng(0).integers(-99, 99, (3, *shape, 32)).astype(dtype)
+    with x64_everywhere():
+        source = Source(lambda _, rows: (lax.map(jnp.negative, rows), ()), (), values[0, ..., 0])
+        moments, _ = jax.jit(CudaKernel(source))(np.array([32, 0, 5]), (), values)
+    for group, count in (0, 32), (2, 5):
+        expected = moments_of(np.moveaxis(-values[group, ..., :count], -1, 0))
+        np.testing.assert_array_equal([part[group] for part in moments], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32])
+def test_counts_that_a_gpu_adds_up_as_floats(dtype, gpu):
+    def counts(x):
+        sizes = np.arange(7).astype(dtype)
+        return [jnp.where(x > 0, each, 0).sum(dtype=dtype) for each in (sizes, 20 * sizes, -sizes)], jnp.sum(x < 1)
+
+    assert_matches_xla(counts, quarters(np.random.default_rng(0), 7), run=in_threads)

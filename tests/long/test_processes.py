@@ -108,6 +108,21 @@ def test_the_same_command_carries_on_after_any_kill(study, start, tmp_path):
     xr.testing.assert_identical(jb.load(tmp_path / "results/study/results.nc"), study[1])
 
 
+@pytest.mark.gpu
+def test_a_gpus_study_carries_on_after_a_kill(start, tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text(STUDY.format(engine="fused", **SIZES["fused"]))
+    on_a_gpu = {"JAX_PLATFORMS": "cuda,cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    process = start(path, DAWDLE="200", **on_a_gpu)
+    wait_for_saves(process, tmp_path)
+    process.kill()
+    process.wait()
+    assert "Carrying on" in assert_finishes(start(path, **on_a_gpu))
+    experiment, resumed = build(catalogue.read(path)), jb.load(tmp_path / "results/study/results.nc")
+    assert resumed.attrs["device"].startswith("gpu")
+    xr.testing.assert_identical(resumed, jb.simulate(experiment.policies, experiment.envs, **experiment.arguments))
+
+
 def test_a_second_process_is_kept_out(study, start, tmp_path):
     first = start(study[0], "--runs", 100_000, **study[2])
     wait_for_saves(first, tmp_path)
