@@ -85,8 +85,9 @@ class _Candidate(NamedTuple):
 
     first: Array
     second: Array
-    #: The 16 bits that their normals leave unused, which start the uniform that decides. -1 once it is accepted.
-    doubt: Array
+    #: The 16 bits that their normals leave unused, which start the uniform that decides.
+    spare: Array
+    in_doubt: Array
 
 
 def _candidate(first_word: Array, second_word: Array, first_d: Array, second_d: Array, *scales: Array) -> _Candidate:
@@ -100,7 +101,7 @@ def _candidate(first_word: Array, second_word: Array, first_d: Array, second_d: 
     low, other_low = 1 + first, 1 + second
     most_cost = multiply_add(bound(first, first_d), other_low, bound(second, second_d) * low)
     in_doubt = (spare.astype(float) * 2.0**-16 * (low * other_low) <= most_cost) | (low <= 0) | (other_low <= 0)
-    return _Candidate(first, second, jnp.where(in_doubt, spare, -1))
+    return _Candidate(first, second, spare, in_doubt)
 
 
 def _cost(y: Array, d: Array) -> Array:
@@ -113,35 +114,48 @@ def _cost(y: Array, d: Array) -> Array:
     return 3 * d * jnp.where(jnp.abs(y) < 1 / 16, series, direct)
 
 
+class _Settling(NamedTuple):
+    passes: Array
+    doubts: Array  # a bit for each entry that is still in doubt
+    spare: Array  # that of the highest of those if it has been drawn again, and otherwise -1
+    first: Array
+    second: Array
+
+
 def _block(from_odds: Convert, from_log_odds: Convert, key: Array, alpha: Array, beta: Array, *scales: Array) -> Array:
     first_key, retry_key, small_key = jax.random.split(key, 3)
     first_d, second_d = _gamma_d(alpha), _gamma_d(beta)
     places = lax.iota(np.int32, alpha.size)
 
-    def next_in_doubt(found: _Candidate) -> Array:
-        return jnp.where(found.doubt >= 0, places, -1).max(initial=-1)
+    first_words, second_words = words(first_key, (2, alpha.size))
+    found = _candidate(first_words, second_words, first_d, second_d, *scales)
 
-    def settle_one(state: tuple[Array, Array, _Candidate]) -> tuple[Array, Array, _Candidate]:
-        count, place, found = state
+    def settle_one(state: _Settling) -> _Settling:
+        place = (lax.bitcast_convert_type(state.doubts.astype(np.float32), np.int32) >> 23) - 127  # the highest bit
         here = places == place
-
-        first, second, doubt, one_alpha, one_beta, *its_scales = lax.platform_dependent(
-            [*found, alpha, beta, *scales],
+        first, second, spare, one_alpha, one_beta, *its_scales = lax.platform_dependent(
+            [state.first, state.second, found.spare, alpha, beta, *scales],
             fused_gpu=lambda parts: [part[jnp.minimum(place.astype(np.uint32), alpha.size - 1)] for part in parts],
             default=lambda parts: [jnp.where(here, part, 0).sum(dtype=part.dtype) for part in parts],
         )
         d, other_d = _gamma_d(one_alpha), _gamma_d(one_beta)
-        rest, word, other_word = words(jax.random.fold_in(retry_key, count), (3,))
-        uniform = (doubt.astype(float) + to_uniform(rest)) * 2.0**-16
+        rest, word, other_word = words(jax.random.fold_in(retry_key, state.passes), (3,))
+        uniform = (jnp.where(state.spare < 0, spare, state.spare).astype(float) + to_uniform(rest)) * 2.0**-16
         rejected = uniform <= -jnp.expm1(-_cost(first, d) - _cost(second, other_d))
-        fresh, kept = _candidate(word, other_word, d, other_d, *its_scales), _Candidate(first, second, jnp.int32(-1))
-        found = jax.tree.map(lambda a, b, old: jnp.where(here, jnp.where(rejected, a, b), old), fresh, kept, found)
-        return count + 1, next_in_doubt(found), found
+        fresh = _candidate(word, other_word, d, other_d, *its_scales)
+        again = rejected & fresh.in_doubt
+        return _Settling(
+            state.passes + 1,
+            jnp.where(again, state.doubts, state.doubts ^ 1 << place),
+            jnp.where(again, fresh.spare, -1),
+            jnp.where(here, jnp.where(rejected, fresh.first, first), state.first),
+            jnp.where(here, jnp.where(rejected, fresh.second, second), state.second),
+        )
 
-    first_words, second_words = words(first_key, (2, alpha.size))
-    found = _candidate(first_words, second_words, first_d, second_d, *scales)
-    *_, found = lax.while_loop(lambda state: state[1] >= 0, settle_one, (jnp.uint32(0), next_in_doubt(found), found))
-    odds = first_d * (1 + found.first) ** 3 / (second_d * (1 + found.second) ** 3)
+    doubts = jnp.where(found.in_doubt, 1 << places, 0).sum(dtype=np.int32)
+    start = _Settling(jnp.uint32(0), doubts, jnp.int32(-1), found.first, found.second)
+    settled = lax.while_loop(lambda state: state.doubts > 0, settle_one, start)
+    odds = first_d * (1 + settled.first) ** 3 / (second_d * (1 + settled.second) ** 3)
 
     def shrunk() -> Array:  # G(a) = G(a + 1) · U^(1/a), in logs because the power underflows
         logs = jnp.log(to_uniform(words(small_key, (2, alpha.size))))

@@ -44,7 +44,8 @@ def _on_a_circle(angle_word: Array) -> tuple[Array, Array]:
         return polynomial(square, [(-1) ** (power // 2) / math.factorial(power) for power in range(first, 13, 2)])
 
     sine, cosine = half_angle * series(1), series(0)
-    return 2 * sine * cosine, multiply_add(-2 * sine, sine, 1)
+    twice = 2 * sine
+    return twice * cosine, multiply_add(-twice, sine, 1)
 
 
 def to_index(word: Array, count: ArrayLike) -> Array:

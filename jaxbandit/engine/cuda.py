@@ -41,7 +41,7 @@ class CudaEngine(DeviceEngine):
 
     def __init__(self, traced: Traced, device: Any, capacity: Capacity = ACCELERATOR) -> None:
         self.kernel = cuda_kernel(traced, capacity.tiles, capability_of(device) or OLDEST_GPU)
-        super().__init__(traced, device, capacity, 2 * self.kernel.group_bytes)  # allowing for the pooling
+        super().__init__(traced, device, capacity, 5 * self.kernel.group_bytes // 4)  # allowing for the pooling
 
     def play(
         self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress
@@ -54,8 +54,8 @@ class CudaEngine(DeviceEngine):
     def progress_shape(self, groups: int, shape: tuple[int, ...]) -> tuple[int, ...]:
         return groups, *shape, GROUP
 
-    def by_run(self, array: Array) -> Array:
-        return jnp.moveaxis(array, -1, 1).reshape(-1, *array.shape[1:-1])
+    def by_run(self, array: Any) -> Any:
+        return array.transpose(0, -1, *range(1, array.ndim - 1)).reshape(-1, *array.shape[1:-1])
 
     def from_runs(self, array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array.reshape(-1, GROUP, *array.shape[1:]), 1, -1)

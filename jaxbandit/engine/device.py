@@ -24,7 +24,7 @@ from jaxbandit.fuse import Moments
 #: Runs go in groups of this many, all of one setting. Groups are pooled this many at a time, and so on up.
 GROUP = 32
 _TILE_BYTES, _MOST_TILE_GROUPS = 2**29, 4096
-_TILES_A_FETCH = 16
+_TILES_A_FETCH, _WORTH_PINNING = 16, 2**20
 
 
 class Capacity(NamedTuple):
@@ -34,12 +34,14 @@ class Capacity(NamedTuple):
     levels: int  # of pooling above the group, each of which makes tiles GROUP times larger
     tiles: int
     threads: int
+    #: The most of the device's free memory that one thread's call may take.
+    memory_share: float = 1 / 4
 
 
 # One width, padded if need be, because XLA's rounding can change with an array's shape.
 CPU = Capacity(widths=(8,), levels=0, tiles=8, threads=4096)
-# Large tiles, or the host could not keep up. A second thread takes in results while the first's call runs.
-ACCELERATOR = Capacity(widths=(64, 256, 1024, 4096, 16384), levels=3, tiles=128, threads=2)
+# Large tiles, or the host could not keep up. Several calls wait their turn, while the results of others are taken in.
+ACCELERATOR = Capacity(widths=(64, 256, 1024, 2048, 8192), levels=3, tiles=128, threads=4, memory_share=1 / 8)
 
 
 class Layout(NamedTuple):
@@ -52,8 +54,9 @@ class Layout(NamedTuple):
     members: list[Any]
 
 
-def laid_out(tiles: Sequence[Tile], groups: int, capacity: Capacity) -> Layout:
-    sizes = np.array([(tile.first_run, tile.runs) for tile in tiles])
+def laid_out(tiles: Sequence[tuple[int, int]], groups: int, capacity: Capacity) -> Layout:
+    """`tiles` holds the first run and the number of runs of each."""
+    sizes = np.array(tiles)
     owners, starts, counts = _cut(sizes[:, 1])
     columns = [owners, sizes[owners, 0] + starts, counts]
     members = []
@@ -119,6 +122,7 @@ class DeviceEngine(abc.ABC):
         self.group_bytes = group_bytes
         fitting = 1 << max(1, _TILE_BYTES // group_bytes).bit_length() - 1  # a power of two, so that tiles fill a call
         self.tile_groups = min(GROUP**capacity.levels, _MOST_TILE_GROUPS, fitting)
+        self.layout = functools.lru_cache(maxsize=16)(self._layout)
         self._compiled, self._paces = (
             functools.cache(self._compile),
             collections.defaultdict[int, Pace](lambda: Pace(fixed_seconds=None)),
@@ -135,8 +139,8 @@ class DeviceEngine(abc.ABC):
         """Return the shape in which `play` holds an array that has `shape` in each run."""
 
     @abc.abstractmethod
-    def by_run(self, array: Array) -> Array:
-        """Give such an array the runs as its first axis."""
+    def by_run(self, array: Any) -> Any:
+        """Give such an array, of JAX's or NumPy's, the runs as its first axis."""
 
     @abc.abstractmethod
     def from_runs(self, array: np.ndarray) -> np.ndarray:
@@ -170,14 +174,28 @@ class DeviceEngine(abc.ABC):
         return functools.partial(_Worker, self, self._compiled(groups), groups, bulky)
 
     def _width(self, wanted: int) -> int:
-        """Return the groups in a call: enough for the study, if a quarter of the free memory holds them."""
+        """Return the groups in a call: enough for the study, if a share of the free memory holds them."""
         memory = self.jax_device.memory_stats() or {}
         free = memory.get("bytes_limit", 4 * _TILE_BYTES) - memory.get("bytes_in_use", 0)
         if self.traced.model.keeps_regrets:  # the host must hold those
             wanted = min(wanted, self.tile_groups)
-        fitting = [width for width in self.capacity.widths if width * self.group_bytes <= free / 4]
+        fitting = [
+            width for width in self.capacity.widths if width * self.group_bytes <= free * self.capacity.memory_share
+        ]
         width = next((width for width in fitting if width >= wanted), max(fitting, default=0))
         return width if width >= min(wanted, self.tile_groups) else self.tile_groups
+
+    def _layout(self, tiles: Sequence[tuple[int, int]], groups: int) -> Layout:
+        return jax.device_put(laid_out(tiles, groups, self.capacity), self.jax_device)
+
+    def fetched(self, arrays: Any) -> Any:
+        """Copy arrays to the host. A GPU writes to pinned memory five times as fast, and NumPy reads it in place."""
+        # A copy that is asked for too early would wait in a queue, and hold up other threads' copies behind it.
+        jax.block_until_ready(arrays)
+        if self.jax_device.platform == "gpu" and sum(x.nbytes for x in jax.tree.leaves(arrays)) > _WORTH_PINNING:
+            arrays = jax.block_until_ready(jax.device_put(arrays, self._place.with_memory_kind("pinned_host")))
+            return jax.tree.map(np.asarray, arrays)
+        return jax.device_get(arrays)
 
     def _call(self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress) -> Any:
         progress, curves, regrets = self.play(numbers, seed, chunk, layout, progress)
@@ -186,7 +204,8 @@ class DeviceEngine(abc.ABC):
         pooled = [jnp.stack(_tile_moments(moments, layout), axis=1) for moments in (curves, pulls)]
         starts = range(0, len(pooled[0]), _TILES_A_FETCH)
         pieces = [[part[start : start + _TILES_A_FETCH] for part in pooled] for start in starts]
-        return progress, pieces, progress.totals.are_suspect().any(), regrets
+        are_suspect = progress.totals.are_suspect().reshape(-1, GROUP) & (layout.counts > 0)[:, None]
+        return progress, pieces, are_suspect.any(), regrets
 
     @functools.cached_property
     def blank_progress(self) -> Callable[[int], Progress]:
@@ -201,7 +220,7 @@ class DeviceEngine(abc.ABC):
 
     def lowered(self, groups: int) -> Any:
         typed = functools.partial(jax.ShapeDtypeStruct, sharding=self._place)
-        types, layout = self.types, laid_out([Tile(self.types.numbers, 0, 1)], groups, self.capacity)
+        types, layout = self.types, laid_out([(0, 1)], groups, self.capacity)
         with jax.enable_x64(self.traced.x64):
             return jax.jit(self._call).lower(
                 *jax.tree.map(
@@ -234,7 +253,7 @@ class _Worker:
         engine = self.engine
         starts = np.cumsum([0, *(GROUP * -(-tile.runs // GROUP) for tile in tiles)])
         self.spans = [slice(start, start + tile.runs) for tile, start in zip(tiles, starts, strict=False)]
-        self.layout = laid_out(tiles, self.groups, engine.capacity)
+        self.layout = engine.layout(tuple((tile.first_run, tile.runs) for tile in tiles), self.groups)
         self.numbers = jax.tree.map(
             lambda kept, *leaves: np.array(leaves) if kept is False else kept,
             self.bulky,
@@ -257,9 +276,9 @@ class _Worker:
     def play(self, seed: np.ndarray, chunk: Chunk) -> list[Played]:
         with self.same_precision():
             self.progress, pieces, *rest = self.compiled(self.numbers, seed, chunk, self.layout, self.progress)
-        pieces, may_be_faulty, regrets = jax.device_get([pieces[: -(-len(self.spans) // _TILES_A_FETCH)], *rest])
+        pieces, may_be_faulty, regrets = self.engine.fetched([pieces[: -(-len(self.spans) // _TILES_A_FETCH)], *rest])
         curves, pulls = (itertools.chain(*parts) for parts in zip(*pieces, strict=True))
-        fetched = functools.cache(lambda chosen: jax.device_get(chosen(self.progress.totals)))
+        fetched = functools.cache(lambda chosen: self.engine.fetched(chosen(self.progress.totals)))
 
         def played(curves: np.ndarray, pulls: np.ndarray, span: slice) -> Played:
             return Played(
@@ -273,6 +292,5 @@ class _Worker:
         return list(map(played, curves, pulls, self.spans))
 
     def states(self) -> list[list[np.ndarray]]:
-        with self.same_precision():
-            leaves = jax.device_get([self.engine.by_run(leaf) for leaf in jax.tree.leaves(self.progress)])
+        leaves = [self.engine.by_run(leaf) for leaf in jax.device_get(jax.tree.leaves(self.progress))]
         return [[leaf[span] for leaf in leaves] for span in self.spans]

@@ -1,6 +1,7 @@
 """How much more memory this process may take. psutil knows only the host's, and not a job's or a container's limit."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,9 @@ _CONTROL_GROUPS = {
     "": ("sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+
+
+_process = functools.cache(psutil.Process)
 
 
 def free_bytes() -> int:
@@ -35,7 +39,7 @@ def _in_control_groups() -> Iterator[int]:
 
 
 def _in_this_job() -> Iterator[int]:
-    process = psutil.Process()
+    process = _process(os.getpid())
     if hasattr(psutil, "RLIMIT_AS") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
         yield limit - process.memory_info().vms
     # SLURM may enforce its limit by watching the process, with no control group.

@@ -33,8 +33,7 @@ def can_fuse(device: Any) -> bool:
 
 
 def automatic_choice(device: Any) -> str:
-    # Once `python -m benchmarks.gpu` has passed on a real GPU, this becomes `can_fuse(device)`.
-    return "fused" if device.platform == "cpu" else "xla"
+    return "fused" if can_fuse(device) else "xla"
 
 
 def is_left_open(devices: Any) -> bool:

@@ -48,7 +48,7 @@ class XlaEngine(DeviceEngine):
     def progress_shape(self, groups: int, shape: tuple[int, ...]) -> tuple[int, ...]:
         return groups * GROUP, *shape
 
-    def by_run(self, array: Array) -> Array:
+    def by_run(self, array: Any) -> Any:
         return array
 
     def from_runs(self, array: np.ndarray) -> np.ndarray:

@@ -51,8 +51,8 @@ def test_each_runs_totals_are_fetched_once(monkeypatch):
     monkeypatch.setattr(jax, "device_get", lambda arrays: fetched.extend(jax.tree.leaves(arrays)) or device_get(arrays))
     with mock_gpu(calls.append):
         jb.simulate(*PAIR, steps=1000, runs=2**20, record=1, engine="fused")
-    assert len(calls) > 2
-    assert sum(array.size for array in fetched if array.size >= 2**19) == 4 * 2**20
+    assert len(calls) > 4
+    assert sum(array.size for array in fetched if array.size >= 2**18) == 4 * 2**20
 
 
 def test_batches_fit_the_device_with_the_least_memory(monkeypatch):

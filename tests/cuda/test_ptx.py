@@ -110,11 +110,11 @@ def test_the_cpus_text_is_assembly():
 @pytest.mark.parametrize(("capability", "fuses"), [("7.0", False), ("7.5", True), ("12.0", True), ("gfx90a", False)])
 def test_which_gpus_can_fuse(capability, fuses):
     gpu = SimpleNamespace(platform="gpu", compute_capability=capability)
-    assert (selection.can_fuse(gpu), selection.automatic_choice(gpu)) == (fuses, "xla")
+    assert (selection.can_fuse(gpu), selection.automatic_choice(gpu)) == (fuses, "fused" if fuses else "xla")
 
 
 @pytest.mark.parametrize(
-    ("free", "runs", "groups"), [(80e9, 10**6, 16384), (80e9, 1000, 64), (4e9, 10**6, 4096), (1e8, 10**6, 1024)]
+    ("free", "runs", "groups"), [(80e9, 10**6, 8192), (80e9, 1000, 64), (4e9, 10**6, 4096), (1e8, 10**6, 4096)]
 )
 def test_launches_are_sized_by_the_study_and_the_free_memory(free, runs, groups):
     built = model.model_for(*map(model.parted, BUILT_INS["ucb"]), steps=1000, records=1000)

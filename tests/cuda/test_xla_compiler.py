@@ -30,7 +30,7 @@ from jaxbandit.engine import model, selection
 built = model.model_for(model.parted(jb.UCB()), model.parted(jb.envs.GaussianTestbed()), steps=1000, records=1000)
 for choice in "fused", "xla":
     (engine,) = selection.engines_for(built, choice, [card])
-    text = engine._compile(16384).as_text()
+    text = engine._compile(8192).as_text()
     print(engine.name, text.count('custom_call_target="__gpu$xla.gpu.ptx"'), " while(" in text)
 """
 

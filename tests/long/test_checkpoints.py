@@ -59,7 +59,8 @@ def test_a_study_stopped_again_and_again_ends_with_the_same_bits(engine, runs, t
 
 
 @pytest.mark.parametrize(("runs", "more"), [(5, 9), (20, 700), (5000, 9000)])
-def test_an_extended_study_equals_the_larger_one(engine, runs, more, tmp_path):
+def test_an_extended_study_equals_the_larger_one(engine, runs, more, tmp_path, request):
+    largest_tile = 2**17 if request.node.get_closest_marker("gpu") else 2048
     options = {"engine": engine, "quantiles": [0.5]}
     simulate(runs=runs, checkpoint=tmp_path, **options)
     assert simulate(runs=runs, checkpoint=tmp_path, **options)[1] == 0
@@ -68,7 +69,7 @@ def test_an_extended_study_equals_the_larger_one(engine, runs, more, tmp_path):
     assert pulls == 2 * runs * 200
     xr.testing.assert_identical(results, simulate(wider, runs=runs, **options)[0])
     results, pulls = simulate(wider, runs=more, checkpoint=tmp_path, **options)
-    assert pulls <= 4 * 200 * (more - max(0, runs - 2048))  # a part of a tile is played again
+    assert pulls <= 4 * 200 * (more - max(0, runs - largest_tile))  # a part of a tile is played again
     xr.testing.assert_identical(results, simulate(wider, runs=more, **options)[0])
 
 

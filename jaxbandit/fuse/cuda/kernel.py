@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -83,10 +84,12 @@ done:
 
 
 def _libdevice() -> Path | None:
-    """Return NVIDIA's maths library, which comes with JAX's CUDA packages."""
+    """Return NVIDIA's maths library, which comes with JAX's CUDA packages or with a CUDA toolkit."""
     package = importlib.util.find_spec("nvidia")
     folders = package.submodule_search_locations or [] if package else []
-    return next((path for folder in folders for path in Path(folder).glob("*/nvvm/libdevice/libdevice.10.bc")), None)
+    roots = [root for folder in folders for root in Path(folder).glob("*")]
+    roots += [Path(os.environ.get(name, "/usr/local/cuda")) for name in ("CUDA_ROOT", "CUDA_HOME")]
+    return next((path for root in roots if (path := root / "nvvm/libdevice/libdevice.10.bc").is_file()), None)
 
 
 class CudaKernel:
