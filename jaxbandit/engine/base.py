@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 class Played(NamedTuple):
     """What a tile gave in one chunk. It holds only until the worker's next call, which may overwrite its arrays.
 
-    What has an entry for each run is fetched only when it is asked for, since reading it can take longer than a call.
+    What has an entry for each run is read only when it is asked for, since that can take longer than a call.
     """
 
     curves: Moments  # each (rows, curves)

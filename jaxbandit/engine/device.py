@@ -2,8 +2,9 @@
 
 import abc
 import collections
+import contextlib
 import functools
-import itertools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from jaxbandit.engine.base import Plan, Played, Tile, Worker, in_background
 from jaxbandit.engine.model import is_bulky
 from jaxbandit.engine.pace import Pace
 from jaxbandit.engine.pooling import rebased
-from jaxbandit.engine.recording import Numbers, Progress
+from jaxbandit.engine.recording import Numbers, Progress, Totals
 from jaxbandit.engine.schedule import Chunk
 from jaxbandit.engine.tracing import Traced
 from jaxbandit.fuse import Moments
@@ -24,7 +25,6 @@ from jaxbandit.fuse import Moments
 #: Runs go in groups of this many, all of one setting. Groups are pooled this many at a time, and so on up.
 GROUP = 32
 _TILE_BYTES, _MOST_TILE_GROUPS = 2**29, 4096
-_TILES_A_FETCH, _WORTH_PINNING = 16, 2**20
 
 
 class Capacity(NamedTuple):
@@ -34,14 +34,12 @@ class Capacity(NamedTuple):
     levels: int  # of pooling above the group, each of which makes tiles GROUP times larger
     tiles: int
     threads: int
-    #: The most of the device's free memory that one thread's call may take.
-    memory_share: float = 1 / 4
 
 
 # One width, padded if need be, because XLA's rounding can change with an array's shape.
 CPU = Capacity(widths=(8,), levels=0, tiles=8, threads=4096)
-# Large tiles, or the host could not keep up. Several calls wait their turn, while the results of others are taken in.
-ACCELERATOR = Capacity(widths=(64, 256, 1024, 2048, 8192), levels=3, tiles=128, threads=4, memory_share=1 / 8)
+# Large tiles, or the host could not keep up. A second thread takes in results while the first's call runs.
+ACCELERATOR = Capacity(widths=(64, 256, 1024, 4096, 8192), levels=3, tiles=128, threads=2)
 
 
 class Layout(NamedTuple):
@@ -113,6 +111,16 @@ def of_tile(types: Numbers, numbers: Numbers, tile: Array) -> Numbers:
     return jax.tree.map(lambda one, given: given if is_bulky(one) else given[tile], types, numbers)
 
 
+class _Outputs(NamedTuple):
+    """What the host reads of a call. The first two have a row of Moments for each tile."""
+
+    curves: Any
+    pulls: Any
+    by_run: Any
+    may_be_faulty: Any
+    regrets: Any
+
+
 class DeviceEngine(abc.ABC):
     name: str
 
@@ -122,6 +130,8 @@ class DeviceEngine(abc.ABC):
         self.group_bytes = group_bytes
         fitting = 1 << max(1, _TILE_BYTES // group_bytes).bit_length() - 1  # a power of two, so that tiles fill a call
         self.tile_groups = min(GROUP**capacity.levels, _MOST_TILE_GROUPS, fitting)
+        #: Threads that set up their calls side by side would contend for the GIL, and all be late.
+        self.launching = contextlib.nullcontext() if device.platform == "cpu" else threading.Lock()
         self.layout = functools.lru_cache(maxsize=16)(self._layout)
         self._compiled, self._paces = (
             functools.cache(self._compile),
@@ -171,41 +181,30 @@ class DeviceEngine(abc.ABC):
     def workers(self, plan: Plan, numbers: Numbers) -> Callable[[], Worker]:
         bulky = jax.tree.map(lambda x: jax.device_put(x, self.jax_device) if is_bulky(x) else False, numbers)
         groups = plan.width // GROUP
-        return functools.partial(_Worker, self, self._compiled(groups), groups, bulky)
+        with jax.enable_x64(self.traced.x64):
+            return functools.partial(_Worker, self, self._compiled(groups), groups, bulky, self.blank_progress(groups))
 
     def _width(self, wanted: int) -> int:
-        """Return the groups in a call: enough for the study, if a share of the free memory holds them."""
+        """Return the groups in a call: enough for the study, if a quarter of the free memory holds them."""
         memory = self.jax_device.memory_stats() or {}
         free = memory.get("bytes_limit", 4 * _TILE_BYTES) - memory.get("bytes_in_use", 0)
         if self.traced.model.keeps_regrets:  # the host must hold those
             wanted = min(wanted, self.tile_groups)
-        fitting = [
-            width for width in self.capacity.widths if width * self.group_bytes <= free * self.capacity.memory_share
-        ]
+        fitting = [width for width in self.capacity.widths if width * self.group_bytes <= free / 4]
         width = next((width for width in fitting if width >= wanted), max(fitting, default=0))
         return width if width >= min(wanted, self.tile_groups) else self.tile_groups
 
     def _layout(self, tiles: Sequence[tuple[int, int]], groups: int) -> Layout:
         return jax.device_put(laid_out(tiles, groups, self.capacity), self.jax_device)
 
-    def fetched(self, arrays: Any) -> Any:
-        """Copy arrays to the host. A GPU writes to pinned memory five times as fast, and NumPy reads it in place."""
-        # A copy that is asked for too early would wait in a queue, and hold up other threads' copies behind it.
-        jax.block_until_ready(arrays)
-        if self.jax_device.platform == "gpu" and sum(x.nbytes for x in jax.tree.leaves(arrays)) > _WORTH_PINNING:
-            arrays = jax.block_until_ready(jax.device_put(arrays, self._place.with_memory_kind("pinned_host")))
-            return jax.tree.map(np.asarray, arrays)
-        return jax.device_get(arrays)
-
     def _call(self, numbers: Numbers, seed: Array, chunk: Chunk, layout: Layout, progress: Progress) -> Any:
         progress, curves, regrets = self.play(numbers, seed, chunk, layout, progress)
         pulls, regrets = jax.tree.map(self.by_run, (progress.totals.pulls, regrets))
         pulls = group_moments(pulls.astype(curves.first.dtype), layout.counts)
-        pooled = [jnp.stack(_tile_moments(moments, layout), axis=1) for moments in (curves, pulls)]
-        starts = range(0, len(pooled[0]), _TILES_A_FETCH)
-        pieces = [[part[start : start + _TILES_A_FETCH] for part in pooled] for start in starts]
+        pooled_curves, pooled_pulls = (jnp.stack(_tile_moments(moments, layout), axis=1) for moments in (curves, pulls))
         are_suspect = progress.totals.are_suspect().reshape(-1, GROUP) & (layout.counts > 0)[:, None]
-        return progress, pieces, are_suspect.any(), regrets
+        by_run = [jnp.ravel(totals) for totals in progress.totals.by_run()]
+        return progress, _Outputs(pooled_curves, pooled_pulls, by_run, are_suspect.any(), regrets)
 
     @functools.cached_property
     def blank_progress(self) -> Callable[[int], Progress]:
@@ -220,9 +219,11 @@ class DeviceEngine(abc.ABC):
 
     def lowered(self, groups: int) -> Any:
         typed = functools.partial(jax.ShapeDtypeStruct, sharding=self._place)
+        # A copy that the host asked for afterwards would wait for the other thread's call, which is by then under way.
+        readable = self._place.with_memory_kind("pinned_host") if self.jax_device.platform == "gpu" else self._place
         types, layout = self.types, laid_out([(0, 1)], groups, self.capacity)
         with jax.enable_x64(self.traced.x64):
-            return jax.jit(self._call).lower(
+            return jax.jit(self._call, out_shardings=(self._place, readable)).lower(
                 *jax.tree.map(
                     lambda x: typed(x.shape, x.dtype),
                     (tiled(types.numbers, self.capacity.tiles), types.seed, types.chunk, layout),
@@ -237,17 +238,10 @@ class DeviceEngine(abc.ABC):
 
 
 class _Worker:
-    def __init__(self, engine: DeviceEngine, compiled: Any, groups: int, bulky: Numbers) -> None:
-        self.engine, self.compiled, self.groups, self.bulky, self.width = (
-            engine,
-            compiled,
-            groups,
-            bulky,
-            GROUP * groups,
-        )
+    def __init__(self, engine: DeviceEngine, compiled: Any, groups: int, bulky: Numbers, blank: Progress) -> None:
+        self.engine, self.compiled, self.groups, self.bulky, self.progress = engine, compiled, groups, bulky, blank
+        self.width = GROUP * groups
         self.same_precision = functools.partial(jax.enable_x64, engine.traced.x64)  # it can differ between threads
-        with self.same_precision():
-            self.progress = engine.blank_progress(groups)
 
     def begin(self, tiles: Sequence[Tile], states: list[list[np.ndarray]] | None) -> None:
         engine = self.engine
@@ -274,11 +268,13 @@ class _Worker:
         return whole
 
     def play(self, seed: np.ndarray, chunk: Chunk) -> list[Played]:
-        with self.same_precision():
-            self.progress, pieces, *rest = self.compiled(self.numbers, seed, chunk, self.layout, self.progress)
-        pieces, may_be_faulty, regrets = self.engine.fetched([pieces[: -(-len(self.spans) // _TILES_A_FETCH)], *rest])
-        curves, pulls = (itertools.chain(*parts) for parts in zip(*pieces, strict=True))
-        fetched = functools.cache(lambda chosen: self.engine.fetched(chosen(self.progress.totals)))
+        with self.same_precision(), self.engine.launching:
+            self.progress, outputs = self.compiled(self.numbers, seed, chunk, self.layout, self.progress)
+        curves, pulls, by_run, may_be_faulty, regrets = jax.tree.map(np.asarray, jax.block_until_ready(outputs))
+
+        @functools.cache
+        def fetched(chosen: Callable[[Totals], Sequence[Any]]) -> Sequence[np.ndarray]:
+            return by_run if chosen is Totals.by_run else jax.device_get(chosen(self.progress.totals))
 
         def played(curves: np.ndarray, pulls: np.ndarray, span: slice) -> Played:
             return Played(

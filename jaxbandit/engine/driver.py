@@ -1,7 +1,7 @@
 """Spreads one Model's settings and runs over processes and threads, and adds up what comes back in a fixed order."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -27,8 +27,9 @@ def drive(
     journal: Journal,
     team: Solo,
     report: Report,
+    spare_work: Callable[[], object],
 ) -> None:
-    """Fill in each pair's variables, on the process that leads."""
+    """Fill in each pair's variables, on the process that leads. `spare_work` is called once the engines are busy."""
     saved = list(journal.resume(pairs, request.runs))
     done, flights = [each.runs for each in saved], [flight for each in saved for flight in each.flights]
     accounts = {setting: each.account for setting, each in enumerate(saved) if 0 < each.runs < request.runs}
@@ -86,6 +87,7 @@ def drive(
             else:
                 account.fill(pair.variables, spans, request.quantiles)
                 journal.finished(pair, request.runs)
+            spare_work()
     except BaseException as error:
         crew.stop()
         if not isinstance(error, CheckpointError):

@@ -137,15 +137,17 @@ def simulate(
                 applicant = Applicant(identity, has_users_code, functools.partial(study.replay, keys))
                 journal = stack.enter_context(opened_journal(checkpoint, applicant))
         report = stack.enter_context(reporter(progress if team.leads else False, size[0] * request.runs * steps))
-        table = study.play(keys, journal, team, report)
-
-    provenance = {
-        "engine": ", ".join(sorted({used[0].name for used in engines.values()})),
-        "device": ", ".join(sorted({used[0].device for used in engines.values()})),
-        "precision": precision,
-        "versions": json.dumps(VERSIONS),
-    }
-    return table.dataset(problems, arguments, provenance) if team.leads else xr.Dataset()
+        provenance = {
+            "engine": ", ".join(sorted({used[0].name for used in engines.values()})),
+            "device": ", ".join(sorted({used[0].device for used in engines.values()})),
+            "precision": precision,
+            "versions": json.dumps(VERSIONS),
+        }
+        # The Dataset shares the table's arrays, so it can be made while they are being filled in.
+        table = study.blank_table()
+        dataset = functools.cache(functools.partial(table.dataset, problems, arguments, provenance))
+        study.play(table, keys, journal, team, report, spare_work=dataset)
+    return dataset() if team.leads else xr.Dataset()
 
 
 def start_compiling(

@@ -1,6 +1,6 @@
 """A study that has been checked and traced, and is ready to be played."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,9 +29,19 @@ class Study:
     request: Request
     arms: int
 
-    def play(self, keys: Keys, journal: Journal, team: Solo, report: Report) -> Table:
+    def blank_table(self) -> Table:
         request = self.request
-        table = table_for(self.envs, self.policies, request.recorded, request.runs, self.arms, request.quantiles)
+        return table_for(self.envs, self.policies, request.recorded, request.runs, self.arms, request.quantiles)
+
+    def play(
+        self,
+        table: Table,
+        keys: Keys,
+        journal: Journal,
+        team: Solo,
+        report: Report,
+        spare_work: Callable[[], object] = tuple,
+    ) -> None:
         for ((model, _), places), assignment in zip(self.groups.items(), self.assignments, strict=True):
             pairs = [
                 Pair(
@@ -42,14 +52,13 @@ class Study:
                 )
                 for env, policy in places
             ]
-            drive(model, assignment, pairs, request, journal, team, report)
-        return table
+            drive(model, assignment, pairs, self.request, journal, team, report, spare_work)
 
     def replay(self, keys: Keys, wanted: Collection[str], runs: int) -> dict[str, np.ndarray]:
         """Return the totals of the first runs of the pairs whose keys are `wanted`."""
         groups = {group: [place for place in places if keys[place] in wanted] for group, places in self.groups.items()}
         few = replace(self, groups=groups, request=replace(self.request, runs=runs))
-        table = few.play(keys, Journal(), Solo(), lambda pulls, resumed=False: None)
+        few.play(table := few.blank_table(), keys, Journal(), Solo(), lambda pulls, resumed=False: None)
         return {
             key: np.array([table.arrays[name][place] for name in BY_RUN])
             for place, key in keys.items()

@@ -46,13 +46,22 @@ def test_a_call_that_is_costly_to_make_does_not_keep_chunks_short(fixed, monkeyp
     assert len(lengths) * fixed < 10 * 0.75  # the work itself takes 10 seconds
 
 
-def test_each_runs_totals_are_fetched_once(monkeypatch):
-    fetched, calls, device_get = [], [], jax.device_get
-    monkeypatch.setattr(jax, "device_get", lambda arrays: fetched.extend(jax.tree.leaves(arrays)) or device_get(arrays))
+def test_each_runs_totals_are_read_just_once_and_nothing_else_is_fetched(monkeypatch):
+    calls, checked, take_in = [], [], crew.Crew._take_in
+
+    def counting(self, flight, played, rows):
+        take_in(
+            self,
+            flight,
+            played._replace(by_run=lambda chosen: checked.append(flight.runs) or played.by_run(chosen)),
+            rows,
+        )
+
+    monkeypatch.setattr(crew.Crew, "_take_in", counting)
+    monkeypatch.setattr(jax, "device_get", None)
     with mock_gpu(calls.append):
         jb.simulate(*PAIR, steps=1000, runs=2**20, record=1, engine="fused")
-    assert len(calls) > 4
-    assert sum(array.size for array in fetched if array.size >= 2**18) == 4 * 2**20
+    assert (len(calls) > 4, sum(checked)) == (True, 2**20)
 
 
 def test_batches_fit_the_device_with_the_least_memory(monkeypatch):

@@ -42,9 +42,12 @@ def test_each_policy_is_one_entry_with_its_state_in_registers(name, tmp_path):
     env = jb.envs.BernoulliTestbed(10) if policy.reward_range else jb.envs.GaussianTestbed(10)
     ptx = jb.kernel_text(policy, env, target="cuda")
     assert (ptx.count(".entry"), ptx.count(".func"), len(re.findall(r"\b(?:atom|red)\.", ptx))) == (1, 0, 0)
+    # The cap on registers trades a few spills for more warps, and would hide a state that had gone to memory.
+    uncapped, caps = re.subn(r"\.maxnreg \d+", "", ptx)
+    assert caps == 1
     for architecture in ("sm_75", "sm_90"):
         assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in assembled(
-            ptx, architecture, tmp_path
+            uncapped, architecture, tmp_path
         )
 
 
@@ -114,7 +117,7 @@ def test_which_gpus_can_fuse(capability, fuses):
 
 
 @pytest.mark.parametrize(
-    ("free", "runs", "groups"), [(80e9, 10**6, 8192), (80e9, 1000, 64), (4e9, 10**6, 4096), (1e8, 10**6, 4096)]
+    ("free", "runs", "groups"), [(80e9, 10**6, 8192), (80e9, 1000, 64), (2e9, 10**6, 4096), (1e8, 10**6, 4096)]
 )
 def test_launches_are_sized_by_the_study_and_the_free_memory(free, runs, groups):
     built = model.model_for(*map(model.parted, BUILT_INS["ucb"]), steps=1000, records=1000)

@@ -33,6 +33,7 @@ OLDEST_GPU, _NEWER_GPU = 7.5, 8.0
 _MOST_PARAMETERS = 512
 #: Of shared memory, for each thread's indexed arrays. With more, too few threads would fit on a multiprocessor.
 _INDEXED_BYTES = 400
+_LITTLE_STATE = 400  # bytes
 PASSES = (
     drop_unchanged_carries,
     functools.partial(index_in_memory, most_bytes=_INDEXED_BYTES),
@@ -50,7 +51,12 @@ def _group_bytes(buffer: Buffer) -> int:
     )
 
 
-def _entry(strides: Sequence[int]) -> str:
+def _most_registers(source: Source) -> int:
+    """Leave room for 16 warps on a multiprocessor, or 12 if there is much state. A few spills cost less than a warp."""
+    return 128 if sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(source.own)) <= _LITTLE_STATE else 168
+
+
+def _entry(strides: Sequence[int], registers: int) -> str:
     """Return ``@kernel(counts, pointers...)``. A warp whose count is 0 leaves at once, and the rest run whole."""
     bases, pointers = (", ".join(f"ptr %{name}{n}" for n in range(len(strides))) for name in ("base", "pointer"))
     moves = "".join(
@@ -59,10 +65,11 @@ def _entry(strides: Sequence[int]) -> str:
   %pointer{n} = getelementptr i8, ptr %base{n}, i64 %offset{n}"""
         for n, stride in enumerate(strides)
     )
+    launch = f'"nvvm.maxnreg"="{registers}" "nvvm.reqntid"="{BLOCK}"'
     return f"""
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-define ptx_kernel void @kernel(ptr %counts, {bases}) convergent {_FLUSHING} "nvvm.reqntid"="{BLOCK}" {{
+define ptx_kernel void @kernel(ptr %counts, {bases}) convergent {_FLUSHING} {launch} {{
 entry:
   %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
   %place = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
@@ -101,7 +108,7 @@ class CudaKernel:
         strides = [*map(_group_bytes, program.arguments), self.scratch_bytes]
         if len(strides) >= _MOST_PARAMETERS:
             raise UnsupportedError(f"{len(strides)} separate arrays for a GPU, which takes {_MOST_PARAMETERS - 1}")
-        self.module = code.text + _entry(strides)
+        self.module = code.text + _entry(strides, _most_registers(source))
         #: The device memory that one group takes.
         self.group_bytes = sum(strides)
         if (found := LIBRARY_CALL.search(self.module)) and not _libdevice():
