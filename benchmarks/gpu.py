@@ -33,7 +33,18 @@ def job(policies: Any, env: jb.Environment, runs: int, steps: int = 1000, **opti
 
 
 def classics(device: Any, shrink: int) -> None:
-    print_row(["10⁶ runs × 1,000 steps", "fused", "xla", "Plain JAX", "fused / plain JAX", "First call, s"], True)
+    print_row(
+        [
+            "10⁶ runs × 1,000 steps",
+            "fused",
+            "xla",
+            "Plain JAX",
+            "fused / plain JAX",
+            "First call, s",
+            "fused, 30,000 steps",
+        ],
+        True,
+    )
     for name, policy in POLICIES.items():
         env, runs = testbed(policy, 10), 10**6 // shrink
         # At full size, plain JAX's Beta draws would take minutes.
@@ -43,9 +54,10 @@ def classics(device: Any, shrink: int) -> None:
             "xla": job(policy, env, runs // 4, engine="xla", devices=device),
             "plain": rival_job(with_jax, policy, env, plain.runs, plain.steps),
         }
-        (fused,), others = race({"fused": jobs.pop("fused")}, rounds=5).values(), race(jobs, rounds=1).values()
+        (fused,), others = race({"fused": jobs.pop("fused")}, rounds=10).values(), race(jobs, rounds=1).values()
         speeds = [timing.million_pulls_a_second for timing in (fused, *others)]
-        print_row([name, *speeds, f"{speeds[0] / speeds[-1]:.0f}×", fused.first_seconds])
+        (long,) = race({"long": job(policy, env, runs, 30_000, devices=device)}, rounds=1).values()
+        print_row([name, *speeds, f"{speeds[0] / speeds[-1]:.0f}×", fused.first_seconds, long.million_pulls_a_second])
 
 
 def others(device: Any, shrink: int) -> None:
@@ -62,7 +74,7 @@ def others(device: Any, shrink: int) -> None:
 def widths(device: Any, shrink: int) -> None:
     print_row(["ε-greedy, 10⁵ steps: runs", "GPU", "CPU", "Where auto goes"], heading=True)
     policy, env, steps = POLICIES["ε-greedy"], jb.envs.GaussianTestbed(), 10**5 // shrink
-    for runs in 100, 1000, 2000, 10_000, 100_000, 10**6:
+    for runs in 100, 500, 1000, 10_000, 100_000, 10**6:
         jobs = {
             "gpu": job(policy, env, runs, steps, engine="fused", devices=device),
             "cpu": job(policy, env, min(runs, 10_000), steps, devices="cpu"),

@@ -16,6 +16,7 @@ from jaxbandit.core.base import Environment, Observation, Policy
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.describing import label
 from jaxbandit.core.errors import BanditError, FallbackWarning
+from jaxbandit.core.settings import parts_of
 from jaxbandit.engine import contract
 from jaxbandit.engine.rollout import rollout, whole_run
 from jaxbandit.engine.step import Pull, Run, States, situation, spec_of
@@ -68,7 +69,7 @@ def check_environment(env: Environment, *, skip: Collection[str] = ()) -> None:
     - ``means``: Each arm's rewards average its `expected_rewards`, and those match any `stationary_means`.
     - ``range``: Rewards lie in its `reward_range`, and a `one_hot_context` is one-hot.
 
-    Runs have 42 steps.
+    Runs have 42 steps, or as many as a shorter table has rows.
 
     >>> import jaxbandit as jb
     >>> check_environment(jb.envs.Poisson([0.5, 40]))
@@ -116,26 +117,41 @@ def _suited(policy: Policy) -> Environment:
     return options[0]
 
 
+def _steps_in(env: Environment) -> int:
+    return min([_STEPS, *(len(part.rewards) for part in parts_of(env) if isinstance(part, envs.RewardTable))])
+
+
 def _pair_checks(policy: Policy, env: Environment) -> dict[str, Callable[[], str | None]]:
-    def play(engine: str = "auto") -> xr.Dataset:
-        return simulate(policy, env, steps=_STEPS, runs=_RUNS, engine=engine)
+    steps = _steps_in(env)
+
+    def play(engine: str = "auto", env: Environment = env) -> xr.Dataset:
+        return simulate(policy, env, steps=steps, runs=_RUNS, engine=engine)
 
     def runs() -> str | None:
         return None if play().equals(play()) else "two simulations with one seed differ"
 
     def pure() -> str | None:
         first, second = (
-            hashed(jax.make_jaxpr(lambda key: rollout(policy, env, key, _STEPS))(keys.run_key(0, 0)))[0]
+            hashed(jax.make_jaxpr(lambda key: rollout(policy, env, key, steps))(keys.run_key(0, 0)))[0]
             for _ in range(2)
         )
         same = first == second
         return None if same else "it changes each time it is traced; draw from the key, and keep counters in the state"
 
     def fused() -> str | None:
-        found = disagreement(play)
+        found = disagreement(play, functools.partial(play, env=_Untied(env)))
         return found and f"the engines disagree, so rounding decides too much: {found}"
 
     return {"runs": runs, "pure": pure, "fused": fused}
+
+
+class _Untied(Wrapper):
+    """`env`, but with no two rewards quite alike."""
+
+    def reward(self, key: jax.Array, state: Any, obs: Observation, arm: jax.Array) -> jax.Array:
+        noise_key, key = jax.random.split(key)
+        reward, (low, high) = self.env.reward(key, state, obs, arm), self.reward_range or (None, None)
+        return jnp.clip(reward + 1e-3 * (jnp.clip(jax.random.uniform(noise_key), low, high) - reward), low, high)
 
 
 class _Levelled(Wrapper):
@@ -160,28 +176,28 @@ class _Levelled(Wrapper):
 
 
 def _fairness(policy: Policy, env: Environment) -> str | None:
-    results = simulate(policy, _Levelled(env), steps=_STEPS, runs=_DRAWS)
+    steps = _steps_in(env)
+    results = simulate(policy, _Levelled(env), steps=steps, runs=_DRAWS)
     pulls, errors = results["pulls"].values.ravel(), results["pulls_sem"].values.ravel()
-    rarest = np.sqrt(_STEPS / pulls.size / _DRAWS) * (
-        pulls.size > _STEPS
-    )  # among many arms, one may be missed by chance
-    if np.all(np.abs(pulls - _STEPS / pulls.size) <= _SIGMAS * np.maximum(errors, rarest) + 1e-6):
+    rarest = np.sqrt(steps / pulls.size / _DRAWS) * (pulls.size > steps)  # among many arms, one may be missed by chance
+    if np.all(np.abs(pulls - steps / pulls.size) <= _SIGMAS * np.maximum(errors, rarest) + 1e-6):
         return None
+    unless = ", or skip this check if the context tells the arms apart" * bool(spec_of(env, steps).features)
     spread = f"from {pulls.min():.3g} to {pulls.max():.3g} pulls on average"
-    return f"arms that all pay alike got {spread}; break ties with jb.argmax"
+    return f"arms that all pay alike got {spread}; break ties with jb.argmax{unless}"
 
 
 def _probabilities(policy: Policy, env: Environment) -> str | None:
     if not hasattr(policy, "probabilities"):
         return None
-    spec = spec_of(env, _STEPS)
+    spec = spec_of(env, steps := _steps_in(env))
 
     def claimed(run: Run, states: States, t: jax.Array, _: Pull) -> jax.Array:
         return run.player.probabilities(states.policy, run.observation(states, t))
 
     pulls, chances = _many_runs(policy, env, _RUNS, claimed)
     arms = pulls.arm
-    if chances.shape != (_RUNS, _STEPS, spec.arms):
+    if chances.shape != (_RUNS, steps, spec.arms):
         return f"they must be one for each of {spec.arms} arms, not an array of shape {chances.shape[2:]}"
     if not (np.all(chances >= 0) and np.allclose(chances.sum(axis=-1), 1, atol=1e-4)):
         return "they must be at least 0 and add up to 1"
@@ -202,7 +218,8 @@ def _played(env: Environment) -> tuple[Any, np.ndarray]:
 
 
 def _many_runs(policy: Policy, env: Environment, runs: int, note: Callable[..., Any]) -> tuple[Any, Any]:
-    played = jax.vmap(lambda run: whole_run(policy, env, keys.run_key(0, run), _STEPS, note)[1:3])
+    steps = _steps_in(env)
+    played = jax.vmap(lambda run: whole_run(policy, env, keys.run_key(0, run), steps, note)[1:3])
     return jax.device_get(jax.jit(played)(jnp.arange(runs)))
 
 

@@ -114,7 +114,9 @@ def slow_but(names, *quick):
 
 def cut_finely(monkeypatch, most_steps=13):
     chunk_from = schedule.chunk_from
-    monkeypatch.setattr(schedule, "chunk_from", lambda *arguments: chunk_from(*arguments[:-1], most_steps))
+    monkeypatch.setattr(
+        schedule, "chunk_from", lambda *arguments: chunk_from(*arguments[:-1], arguments[-1] and most_steps)
+    )
 
 
 def run_named(name, **overrides):

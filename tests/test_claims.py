@@ -88,9 +88,40 @@ class Laplace(jb.envs.Gaussian):
         return state[arm] + jax.random.laplace(key)
 
 
+class Noisier(jb.envs.Gaussian):
+    reward_family: ClassVar = "gaussian"
+
+    def reward(self, key, state, obs, arm):
+        return state[arm] + 3 * jax.random.normal(key)
+
+
+class Settling(Own):
+    def reward(self, key, state, obs, arm):
+        return jnp.where(obs.t <= 10, super().reward(key, state, obs, arm), state[arm])
+
+
 class Drifting(jb.envs.Bernoulli):
     def advance(self, key, state, obs, arm):
         return state[::-1]
+
+
+def test_so_is_the_posterior_that_select_reads():
+    class Reporting(jb.BetaThompson):
+        def posterior(self, state):
+            return super().posterior(state)._replace(alpha=jnp.array([9.0, 1.0]))
+
+    assert jb.log(Reporting(), CASES, steps=1)["propensity"].item() == pytest.approx(0.5, abs=1e-3)
+
+
+def test_filling_in_an_abstract_method_changes_no_claim():
+    class Base(jb.Environment):
+        reward_range: ClassVar = (0, 1)
+        stationary_means = Own.stationary_means
+
+    class Filled(Base):
+        init, reward = Own.init, Own.reward
+
+    assert jb.theory.lai_robbins(Filled()) == pytest.approx(4.89932, rel=1e-5)
 
 
 def test_a_users_bernoulli_arms_get_the_bound():
@@ -104,6 +135,8 @@ def test_a_users_bernoulli_arms_get_the_bound():
         (Declared(), "does not cover rewards between 0 and 1"),
         (jb.envs.Delayed(Averaged(MEANS), 2), "does not cover rewards between 0 and 1"),
         (Laplace(MEANS), "must state its own reward_family"),
+        (Noisier(MEANS), "known_noise_std"),
+        (Settling(), "does not cover rewards between 0 and 1"),
         (Drifting(MEANS), "needs arms with fixed means"),
     ],
 )

@@ -123,3 +123,7 @@ class DiffersByEngine(jb.envs.Gaussian):
 def test_the_engines_must_agree_on_every_variable():
     with pytest.raises(ConformanceError, match=r"- fused: .*optimal_pulls differs"):
         check_environment(DiffersByEngine([0, 0]), skip=["runs", "pure", "means", "range"])
+
+
+def test_a_short_table_makes_the_checks_short():
+    assert check_policy(jb.UCB(), jb.envs.RewardTable([[0.0, 1.0], [0.5, 0.25]] * 5), skip="fused") is None

@@ -1,5 +1,6 @@
 """A policy is known by what it is, in results, comparisons and checkpoints."""
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -13,6 +14,7 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
+import scipy.interpolate
 
 import jaxbandit as jb
 from jaxbandit.core.describing import key_of, settings_of
@@ -60,6 +62,14 @@ class Module(eqx.Module):
     arm: int = eqx.field(static=True)
 
 
+@dataclasses.dataclass(frozen=True)
+class Derived:
+    given: dataclasses.InitVar[int]
+
+    def __post_init__(self, given):
+        object.__setattr__(self, "arm", given)
+
+
 Arm = enum.Enum("Arm", {"first": 0, "second": 1, "third": 2})
 #: How to hold an arm in a setting, and how to read it back.
 HOLDERS = {
@@ -68,6 +78,15 @@ HOLDERS = {
     "enum": (Arm, lambda x: x.value),
     "set": (lambda arm: frozenset([arm]), min),
     "series": (lambda arm: Plain(pd.Series([arm])), lambda x: x.arm.item()),
+    "Derived": (Derived, lambda x: x.arm),
+    "index": (lambda arm: pd.Series([1], index=[arm]), lambda x: x.idxmax()),
+    "kind of tuple": (
+        lambda arm: Unregistered(collections.namedtuple(f"Arm{arm}", "x")(0)),
+        lambda x: int(type(x.arm).__name__[-1]),
+    ),
+    "keyword default": (lambda arm: lambda *, chosen=arm: chosen, lambda x: x()),
+    "jitted partial": (lambda arm: jax.jit(functools.partial(abs, arm)), lambda x: x()),
+    "library's object": (lambda arm: scipy.interpolate.interp1d([0, 1], [arm, arm]), lambda x: x(0)),
     "large array": (lambda arm: np.r_[np.zeros(20_000, int), arm], lambda x: x[-1]),
     "closure": (lambda arm: lambda: arm, lambda x: x()),
     "default": (lambda arm: lambda chosen=arm: chosen, lambda x: x()),
@@ -124,7 +143,7 @@ def test_a_baseline_is_found_under_any_label_and_after_cutting_and_saving(tmp_pa
     jb.save(jb.simulate(policies, ENV, steps=30, runs=9).isel(policy=[1, 0]), tmp_path / "results.nc")
     results = jb.load(tmp_path / "results.nc")
     assert jb.compare(results, baseline=jb.UCB(1))["baseline"].item() == "mine"
-    with pytest.raises(jb.InputError, match="no policy in these results has the class and the settings"):
+    with pytest.raises(jb.InputError, match="no policy in these results has the code and the settings"):
         jb.compare(results, baseline=jb.UCB(0))
 
 
@@ -138,5 +157,5 @@ def test_classes_of_one_name_are_told_apart():
 
     results = jb.simulate([version(0), version(2)], ENV, steps=3, runs=2)
     assert jb.compare(results, baseline=version(2))["baseline"].item() == "Mine #2"
-    with pytest.raises(jb.InputError, match="may be any of Mine, Mine #2"):
+    with pytest.raises(jb.InputError, match="has the code and the settings"):
         jb.compare(results, baseline=version(1))

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import jaxbandit as jb
+from jaxbandit.results.schema import EXTENT
 
 ENV, OTHER = jb.envs.Bernoulli([0.2, 0.8]), jb.envs.Bernoulli([0.5, 0.4, 0.1])
 POLICIES = [jb.UCB(1), jb.UCB(2)]
@@ -48,6 +49,8 @@ def test_cut_runs_give_the_tables_of_the_smaller_study():
         (lambda: joined("env", study(ENV, {"a": jb.UCB(1)}), study(OTHER, {"a": jb.UCB(2)})), "one policy label"),
         (lambda: joined("run", study(), study(seed=1)), "joined along env or policy only"),
         (lambda: joined("seed", study(), study(seed=1)), "joined along env or policy only"),
+        (lambda: study().combine_first(study(steps=50, runs=9)), "more runs than were played"),
+        (lambda: study().drop_vars("scored_to"), "they lack scored_to"),
         (lambda: study().isel(run=[0, 1, 1]), "have the run 1 twice"),
         (lambda: study().where(lambda results: results["c"] > 1), "lacks final_regret"),
         (lambda: study().mean("run"), "they lack run"),
@@ -74,3 +77,17 @@ def test_files_of_earlier_releases_are_guarded_too(version):
                 compat="no_conflicts",
             )
         )
+
+
+@pytest.mark.parametrize("steps", [(20, 50), (50, 20)])
+def test_so_is_a_join_that_an_earlier_release_saved(steps, tmp_path):
+    def as_it_was(results):
+        return results.drop_vars(["env_key", "policy_key", *EXTENT])
+
+    first, second = as_it_was(study(steps=steps[0])), as_it_was(study(OTHER, steps=steps[1]))
+    joined("env", first, second).to_netcdf(tmp_path / "joined.nc")
+    old = jb.load(tmp_path / "joined.nc")
+    with pytest.raises(jb.InputError, match="different steps, 20 and 50"):
+        jb.summary(old)
+    assert jb.summary(old.isel(env=1)).equals(jb.summary(study(OTHER, steps=steps[1])))
+    assert jb.summary(second.isel(arm=[1])).equals(jb.summary(second))

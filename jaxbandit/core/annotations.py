@@ -56,13 +56,15 @@ def holds_floats(owner: type, name: str) -> bool:
 
 
 def list_depth(kind: Any) -> int | None:
-    """Return how many lists deep a value of this type is. An array may be of any depth, which gives None."""
+    """Return how many lists deep a value of this type is. An array or Any may be of any depth, which gives None."""
 
     def depth(option: Any) -> int | None:
         if _is_sequence(option):
             return 1 + ((list_depth(inner[0]) or 0) if (inner := typing.get_args(option)) else 0)
         origin = typing.get_origin(option) or option
-        is_array = hasattr(origin, "shape") or hasattr(origin, "__array__") or hasattr(origin, "array_type")
+        is_array = (
+            origin is Any or hasattr(origin, "shape") or hasattr(origin, "__array__") or hasattr(origin, "array_type")
+        )
         return None if is_array and not (isinstance(origin, type) and issubclass(origin, np.generic)) else 0
 
     depths = {depth(option) for option in options_of(kind)}

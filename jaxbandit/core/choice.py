@@ -17,6 +17,8 @@ from jaxbandit.core.errors import InputError
 NAN_ARM = np.int32(np.iinfo(np.int32).min)
 #: The name on a value that may be NAN_ARM, by which the engine can follow it through users' code.
 CHOSEN_ARM = "jaxbandit's chosen arm"
+#: The name on scores of which only the highest matter.
+RANKED_SCORES = "jaxbandit's ranked scores"
 _FEW, _PACKED = 24, 1023
 
 
@@ -60,7 +62,8 @@ def argmax(key: Array, scores: ArrayLike) -> Array:
         return _in_two_passes(key, scores)
     # Both choose alike. A GPU has a one-instruction maximum that keeps NaNs, and holds a few scores in registers.
     on_a_gpu = _in_two_passes if scores.size <= _FEW else _in_one_pass
-    arm = lax.platform_dependent(key, lax.stop_gradient(scores), fused_gpu=on_a_gpu, default=_in_one_pass)
+    scores = checkpoint_name(lax.stop_gradient(scores), RANKED_SCORES)
+    arm = lax.platform_dependent(key, scores, fused_gpu=on_a_gpu, default=_in_one_pass)
     return checkpoint_name(arm, CHOSEN_ARM)
 
 
@@ -145,7 +148,8 @@ class Lottery:
 def exploring(key: Array, chance: ArrayLike, arms: int, otherwise: Array) -> Array:
     """Return a uniformly random arm with that `chance`, or else `otherwise`."""
     whether, which = draws.words(key, (2,))
-    return jnp.where(draws.to_uniform(whether) < chance, draws.to_index(which, arms), otherwise)
+    arm = jnp.where(draws.to_uniform(whether) < chance, draws.to_index(which, arms), otherwise)
+    return checkpoint_name(jnp.where(jnp.isnan(chance), NAN_ARM, arm), CHOSEN_ARM)
 
 
 def exploring_probabilities(chance: ArrayLike, otherwise: Array) -> Array:

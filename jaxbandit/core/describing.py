@@ -16,6 +16,7 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxbandit.core.checks import is_number
 from jaxbandit.core.functions import closure_of, is_library, values_read
@@ -78,13 +79,20 @@ def _code_of(function: types.FunctionType, seen: tuple[Any, ...] = ()) -> str:
         is_fixed = isinstance(value, numbers.Number | str | tuple | frozenset | np.ndarray | jax.Array)
         return json.dumps(described(value)) if is_fixed else function_name(value)
 
-    return digest(*map(text, [function.__code__, function.__defaults__, *values_read(function)]))
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    return digest(*map(text, [function.__code__, defaults, *defaults, *values_read(function)]))
 
 
 def _fingerprint(value: Any) -> dict[str, Any]:
     array = np.ascontiguousarray(value)
     data = repr(array.tolist()).encode() if array.dtype == object else array.tobytes()
     return {"shape": list(array.shape), "dtype": str(array.dtype), "sha256": hashlib.sha256(data).hexdigest()}
+
+
+def _is_librarys_own(function: Any) -> bool:
+    """Whether its name says all, as it does not for a closure or an object that a library has made for its user."""
+    name = getattr(function, "__qualname__", getattr(function, "__name__", "<locals>"))
+    return is_library(getattr(function, "__module__", "numpy")) and "<locals>" not in name
 
 
 def _function(function: Any, kind: str, within: tuple[int, ...]) -> Any:
@@ -105,14 +113,12 @@ def _function(function: Any, kind: str, within: tuple[int, ...]) -> Any:
         held = {} if is_named_whole and isinstance(described(function.func), str) else held
     elif inspect.ismethod(function):
         held = {"function": function.__func__, "of": function.__self__}
-    elif hasattr(function, "__wrapped__") and not is_library(getattr(function, "__module__", "")):
+    elif hasattr(function, "__wrapped__") and not _is_librarys_own(inspect.unwrap(function)):
         held = {"wrapping": function.__wrapped__} | (closure_of(function) if inspect.isfunction(function) else {})
-    elif inspect.isfunction(function) and not (
-        is_library(function.__module__) and "<locals>" not in function.__qualname__
-    ):
+    elif inspect.isfunction(function) and not _is_librarys_own(function):
         held = closure_of(function)
         held |= {} if is_library(function.__module__) else {"code": _code_of(function)}
-    elif not (inspect.isroutine(function) or is_library(getattr(function, "__module__", "numpy"))):
+    elif not (inspect.isroutine(function) or _is_librarys_own(function)):
         held = {"object": _object(function, within)}
     if kind == "function" and not held:
         return function_name(function)
@@ -120,11 +126,13 @@ def _function(function: Any, kind: str, within: tuple[int, ...]) -> Any:
 
 
 def _object(value: Any, within: tuple[int, ...]) -> Any:
+    if isinstance(value, Configured):
+        return {"class": type(value).__name__, "settings": settings_of(value, within)}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {
-            "class": type(value).__name__,
-            "settings" if isinstance(value, Configured) else "fields": settings_of(value, within),
+        others = {
+            name: x for name, x in getattr(value, "__dict__", {}).items() if name not in value.__dataclass_fields__
         }
+        return {"class": type(value).__name__, "fields": settings_of(value, within) | described(others, within)}
     state: Any = None if isinstance(value, type) else object.__getstate__(value)
     attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state
     if not attributes:
@@ -149,6 +157,10 @@ def described(value: Any, within: tuple[int, ...] = ()) -> Any:
         return _function(value.function, "schedule", within)
     if isinstance(value, Packed):
         return described(value.unpacked(), within)
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return described({"axes": value.axes, "values": value.to_numpy()}, within)
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return {"class": type(value).__name__, "fields": described(value._asdict(), within)}
     if hasattr(value, "__array__") and not isinstance(value, type):
         is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) if isinstance(value, jax.Array) else False
         array = np.asarray(jax.random.key_data(value) if is_key else value)

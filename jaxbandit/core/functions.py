@@ -4,6 +4,8 @@ import builtins
 import dis
 import functools
 import itertools
+import os
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +20,13 @@ LIBRARIES |= {"contextlib", "copy", "fractions", "logging", "statistics", "warni
 
 def is_library(module: object) -> bool:
     return str(module).partition(".")[0] in LIBRARIES
+
+
+@functools.lru_cache(maxsize=1024)
+def library_at(file: str) -> str | None:
+    """Return the library that a source file is part of, if any."""
+    folders = ((name, folder) for name in LIBRARIES for folder in getattr(sys.modules.get(name), "__path__", ()))
+    return next((name for name, folder in folders if file.startswith(folder + os.sep)), None)
 
 
 @functools.lru_cache(maxsize=4096)

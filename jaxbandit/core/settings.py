@@ -91,11 +91,11 @@ def parts_of(thing: Configured) -> Iterator[Configured]:
 
 def is_claim_current(thing: Configured, claim: str, *methods: str) -> bool:
     """Whether the class that gives `claim` knows of `methods`, as it cannot if a user's subclass replaces one."""
+    replaced: set[str] = set()
     for kind in type(thing).__mro__:
         if claim in vars(kind):
-            return True
-        if not is_built_in(kind) and any(method in vars(kind) for method in methods):
-            break
+            return replaced <= getattr(kind, "__abstractmethods__", set())
+        replaced |= set() if is_built_in(kind) else vars(kind).keys() & methods
     return False
 
 

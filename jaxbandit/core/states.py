@@ -16,11 +16,23 @@ T = TypeVar("T")
 
 
 @jax.tree_util.register_static
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Constant:
-    """A function or a text in a state, such as a network's activation. It is part of the compiled code."""
+    """A function or a text in a state, such as a network's activation. It is part of the compiled code.
+
+    Users meet it in the state that `rollout` returns, so it acts like its value.
+    """
 
     value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.value == other)
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __str__(self) -> str:
+        return str(self.value)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.value(*arguments, **options)

@@ -67,12 +67,12 @@ def _choices(cls: type, field: dataclasses.Field[Any], value: Any) -> Sequence[A
     if not items:
         raise InputError(f"{cls.__name__}: {field.name} is an empty list")
     depth = getattr(value, "ndim", None) or _depth(items)
-    if (rank := _rank(cls, field)) is None and depth == 1:
+    if (rank := _rank(cls, field)) is None and depth == 1 and all(map(eqx.is_array_like, items)):
         raise InputError(
-            f"{cls.__name__}: {field.name} has no default, so this list may be one value or several. "
+            f"{cls.__name__}: {field.name} has no default or type to show whether this list is one value or several. "
             "Declare it as jb.setting(rank=0) if it is a number, or as jb.setting(rank=1) if it is a list"
         )
-    if depth > (1 if rank is None else rank):
+    if rank is None or depth > rank:
         return items
     return [value if hasattr(value, "ndim") else items]  # it is all one value
 

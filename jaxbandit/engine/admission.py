@@ -18,6 +18,8 @@ class Applicant(NamedTuple):
 
     identity: Identity
     has_users_code: bool
+    #: The keys of those whose settings hold functions or objects.
+    unsteady_keys: Collection[str]
     #: Plays that many of the first runs of some pairs, and returns each one's totals, as a checkpoint keeps them.
     replay: Callable[[Collection[str], int], Mapping[str, np.ndarray]]
 
@@ -36,31 +38,34 @@ def admit(store: Store, applicant: Applicant) -> bool:
         earlier = {name: Identity.of(arrays["json"].tobytes()) for name, arrays in store.read("study").items()}
         if _only_reads(applicant, earlier):
             return False
-        keys = study.renaming(earlier[""])
+        keys = study.renaming(earlier[""], applicant.unsteady_keys)
         latest, binding = (identity.renamed(keys) for identity in (earlier[""], earlier.get(" finished", earlier[""])))
         stored = {renamed_pair(pair, keys): pair for pair in (name.partition("/")[0] for name in names)}
         unusable, moved = study.conflicts(binding) | study.conflicts(latest), study.runs_elsewhere(latest)
         bound = binding.pairs.intersection(stored)
         if binding.runs > study.runs and bound.isdisjoint(unusable):
             raise _foreign(store, f"it has {binding.runs:,} runs, which is more than {study.runs:,}")
+        doubtful = set[str]()
         if bound.isdisjoint(unusable):
-            unusable |= _changed_runs(
-                store, applicant, latest, {x: stored[x] for x in moved if x in stored and x not in unusable}
-            )
+            replayed = {pair: stored[pair] for pair in moved if pair in stored and pair not in unusable}
+            changed, tipped = _changed_runs(store, applicant, latest, replayed)
+            # Rounding cannot be told from an edit that reaches few runs, so where there may be one, they start again.
+            unusable |= changed
+            doubtful = {pair for pair in tipped if applicant.has_users_code or stored[pair] != pair}
         for pair in (pair for pair in unusable if pair in bound):
             raise _foreign(store, unusable[pair])
         if study.libraries != latest.libraries:
+            again = "".join(f". {latest.name_of(pair)} did not, and starts again" for pair in sorted(doubtful))
             warnings.warn(
-                f"the checkpoint in {store.path.parent} is from other library versions. Its finished runs are kept, "
-                "since the first were played again and came out the same. Others may differ from these by rounding",
+                f"the checkpoint in {store.path.parent} is from other library versions. Its finished runs are kept "
+                f"where the first were played again and agreed, though others may differ by rounding{again}",
                 stacklevel=6,
             )
         for name in names:
             old, _, rest = name.partition("/")
             pair = renamed_pair(old, keys)
-            if pair in unusable or (
-                pair in moved and rest.startswith("flight/")
-            ):  # its state may be laid out otherwise
+            is_laid_out_otherwise = pair in moved and rest.startswith("flight/")
+            if pair in unusable or pair in doubtful or is_laid_out_otherwise:
                 changes[name] = None
             elif pair != old:
                 changes |= {name: None, f"{pair}/{rest}": store.read(name)[""]}
@@ -82,17 +87,22 @@ def _only_reads(applicant: Applicant, earlier: Mapping[str, Identity]) -> bool:
     return (study.runs, study.pairs) == (finished.runs, finished.pairs) and not study.conflicts(finished)
 
 
-def _changed_runs(store: Store, applicant: Applicant, earlier: Identity, stored: Mapping[str, str]) -> dict[str, str]:
-    """Play the first runs again, and return why each pair that now gives others cannot be carried on."""
+def _changed_runs(
+    store: Store, applicant: Applicant, earlier: Identity, stored: Mapping[str, str]
+) -> tuple[dict[str, str], set[str]]:
+    """Play the first runs again, and return why some pairs cannot be carried on, and which differ in a few."""
     kept = {pair: store.read(f"{name}/runs/0").get("") for pair, name in stored.items()}
     totals = {pair: arrays["totals"][:, :_REPLAYED_RUNS] for pair, arrays in kept.items() if arrays}
     replayed = applicant.replay(totals, max(values.shape[1] for values in totals.values())) if totals else {}
     # Rounding tips a near tie in a few runs, where it is XLA's, or that of the release that left it to LLVM.
     exact = {x for code in earlier.codes if code.engine == "fused" and earlier.release != "0.2.0" for x in code.pairs}
-    found = {}
+    exact &= {x for code in applicant.identity.codes if code.engine == "fused" for x in code.pairs}
+    found, tipped = {}, set()
     for pair, values in totals.items():
         now, scale = replayed[pair][:, : values.shape[1]], np.abs(values).max(axis=1, keepdims=True)
         share = (np.abs(now - values) <= 1e-5 * scale).all(axis=0).mean()
         if share < (1 if pair in exact else 0.9):
             found[pair] = f"{earlier.name_of(pair)} now plays other runs, so its code or a built-in part has changed"
-    return found
+        elif share < 1:
+            tipped.add(pair)
+    return found, tipped

@@ -113,5 +113,6 @@ def explaining_tracers(name: str) -> Iterator[None]:
             raise
         raise InputError(
             f"{name} needs the Python value of a number that is traced. Choose with jnp.where or lax.cond, and declare "
-            f"a setting that fixes a shape as jb.setting(default, static=True). JAX says: {str(error).splitlines()[0]}"
+            f"a setting that fixes a shape as jb.setting(default, static=True). All numbers in a state are "
+            f"traced, so make a layer such as Dropout where it is used. JAX says: {str(error).splitlines()[0]}"
         ) from error

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,7 +51,7 @@ class Identity:
                 found[pair] = common
             elif new is None:
                 found[pair] = f"it has {earlier.name_of(pair)}, which this study lacks"
-            elif old.engine != new.engine:
+            elif old.engine != new.engine and self.release == earlier.release:  # a later `auto` may choose otherwise
                 found[pair] = f"it ran {old.name} on the {old.engine} engine, not {new.engine}"
             elif old.behaviour != new.behaviour if self.libraries == earlier.libraries else old.source != new.source:
                 found[pair] = f"the code of {old.name} has changed"
@@ -80,9 +80,9 @@ class Identity:
             pair for old, pair, new in self._counterparts(earlier) if new and not (is_same and old.device == new.device)
         }
 
-    def renaming(self, earlier: "Identity") -> dict[str, str]:
-        """Match by label the keys that other libraries may have worked out otherwise. A replay must bear that out."""
-        spare = [key for key in self.labels if key not in earlier.labels and self.libraries != earlier.libraries]
+    def renaming(self, earlier: "Identity", unsteady: Collection[str]) -> dict[str, str]:
+        """Match by label the `unsteady` keys, which other libraries may work out otherwise. A replay must agree."""
+        spare = [key for key in unsteady if key not in earlier.labels and self.libraries != earlier.libraries]
         found = {}
         for key in (key for key in earlier.labels if key not in self.labels):
             if match := next((new for new in spare if self.labels[new] == earlier.labels[key]), None):

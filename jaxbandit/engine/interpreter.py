@@ -16,6 +16,10 @@ from jaxbandit.fuse import jaxprs
 V = TypeVar("V")
 
 
+def along_first_axes(values: Any, like: Any) -> Any:
+    return lax.broadcast_in_dim(values, jnp.shape(like), range(jnp.ndim(values)))
+
+
 class Interpreter(abc.ABC, Generic[V]):
     """A stand-in is a pytree. It may have a plain form or a larger one, but must keep one form around a loop."""
 
@@ -40,6 +44,10 @@ class Interpreter(abc.ABC, Generic[V]):
     def chosen_by(self, control: V, results: list[V]) -> list[V]:
         """Return the `results` of a branch or a loop whose course `control` decided."""
         return results
+
+    def lent_to_loop(self, constant: V) -> Callable[[], V]:
+        """Return how each pass of a scan gets a value from outside it."""
+        return lambda: constant
 
     def evaluate(self, closed: Any, operands: Sequence[V]) -> list[V]:
         jaxpr, constants = jaxprs.opened(closed)
@@ -88,8 +96,6 @@ class Interpreter(abc.ABC, Generic[V]):
                 return carry
 
     def _while(self, eqn: JaxprEqn, operands: list[V]) -> list[V]:
-        if jaxprs.is_batched_loop(eqn):
-            return self.evaluate(jaxprs.traced_as(eqn, jaxprs.in_plainer_terms(eqn)), operands)
         cut, later_cut = eqn.params["cond_nconsts"], eqn.params["cond_nconsts"] + eqn.params["body_nconsts"]
 
         def test(carry: list[V]) -> V:
@@ -97,19 +103,30 @@ class Interpreter(abc.ABC, Generic[V]):
 
         def body(carry: list[V]) -> list[V]:
             following = self.evaluate(eqn.params["body_jaxpr"], [*operands[cut:later_cut], *carry])
-            return self._all_grown(self.chosen_by(test(carry), following), carry)
+            following = self._all_grown(self.chosen_by(going := test(carry), following), carry)
+            if not jaxprs.is_batched_loop(eqn):
+                return following
+            moves = functools.partial(
+                along_first_axes, self.value(going)
+            )  # under vmap, those that are done stand still
+            return jax.tree.map(
+                lambda new, old: lax.select(moves(new), new, old), following, self._all_grown(carry, following)
+            )
 
         body = jax.jit(body)  # so that it is traced once for each form
-        carry = lax.while_loop(lambda carry: self.value(test(carry)), body, self._settled(operands[later_cut:], body))
+        carry = lax.while_loop(
+            lambda carry: jnp.any(self.value(test(carry))), body, self._settled(operands[later_cut:], body)
+        )
         return self.chosen_by(test(carry), carry)
 
     def _scan(self, eqn: JaxprEqn, operands: list[V]) -> list[V]:
         constants, carried = jaxprs.scan_counts(eqn)
         start, rows = operands[constants : constants + carried], operands[constants + carried :]
+        lent = [*map(self.lent_to_loop, operands[:constants])]
 
         @jax.jit
         def body(carry: list[V], row: list[V]) -> tuple[list[V], list[V]]:
-            results = self.evaluate(eqn.params["jaxpr"], [*operands[:constants], *carry, *row])
+            results = self.evaluate(eqn.params["jaxpr"], [*(get() for get in lent), *carry, *row])
             return self._all_grown(results[:carried], carry), results[carried:]
 
         row = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), rows)

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Sequence
+import types
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,18 +13,17 @@ import numpy as np
 
 from jaxbandit.core.annotations import holds_floats
 from jaxbandit.core.base import Spec
-from jaxbandit.core.describing import described
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import Configured, as_floats
 from jaxbandit.engine import contract
-from jaxbandit.engine.revisions import Revision, roots_of, tracing_afresh, watch_of
+from jaxbandit.engine.revisions import Revision, are_alike, roots_of, tracing_afresh, watch_of
 from jaxbandit.engine.schedule import rows_for
 from jaxbandit.engine.step import spec_of
 
 
 @dataclass(frozen=True)
-class _Unhashable:
-    """A leaf such as a plain dataclass. The Skeleton's revision tells when it has been edited."""
+class _Opaque:
+    """A leaf such as a plain dataclass, whose own ``==`` may overlook some of what it holds."""
 
     value: Any
 
@@ -31,7 +31,7 @@ class _Unhashable:
         return hash(type(self.value))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Unhashable) and described(self.value) == described(other.value)
+        return isinstance(other, _Opaque) and are_alike(self.value, other.value)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Skeleton:
     def filled(self, numbers: list[Any]) -> Any:
         remaining = iter(numbers)
         leaves = [next(remaining) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf for leaf in self.leaves]
-        return jax.tree.unflatten(self.structure, [x.value if isinstance(x, _Unhashable) else x for x in leaves])
+        return jax.tree.unflatten(self.structure, [x.value if isinstance(x, _Opaque) else x for x in leaves])
 
 
 class Parted(NamedTuple):
@@ -93,7 +93,7 @@ def parted(thing: Configured) -> Parted:
         if isinstance(leaf, jax.core.Tracer):
             raise InputError("simulate cannot run under jit, vmap or grad; use jb.rollout there")
         if isinstance(leaf, bool | np.bool_) or not eqx.is_array_like(leaf):
-            leaves.append(leaf if isinstance(leaf, Hashable) else _Unhashable(leaf))
+            leaves.append(leaf if type(leaf) in (str, bool, types.FunctionType) else _Opaque(leaf))
             continue
         if jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key):
             raise InputError(f"{name} is a random key; use the key that init is given")

@@ -3,12 +3,12 @@
 Arithmetic keeps a NaN, but a comparison, a sort or a cast turns it into an answer that looks sound. So users' code is
 traced again with a flag beside each value. The flag is raised where a NaN is lost in that way, and follows all that is
 computed from there, also through the state to later steps. It does not follow the side of a ``where``, ``cond``, ``&``,
-``|`` or product with 0 that does not matter, so scores may be NaN while they go unused.
+``|`` or product with 0 that does not matter, nor a score that loses to an infinite one. So scores may be NaN while they
+go unused.
 """
 
 import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -18,15 +18,15 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxbandit.core import draws
-from jaxbandit.core.choice import CHOSEN_ARM, NAN_ARM
-from jaxbandit.engine.interpreter import Interpreter
+from jaxbandit.core.choice import CHOSEN_ARM, NAN_ARM, RANKED_SCORES
+from jaxbandit.core.functions import library_at
+from jaxbandit.engine.interpreter import Interpreter, along_first_axes
 from jaxbandit.fuse import jaxprs
 from jaxbandit.fuse.rules import elementwise
 
 #: For each leaf of a pytree, the elements that a NaN has decided, or None if it never can.
 Flags: TypeAlias = tuple[Array | None, ...]
 
-_PACKAGE = str(Path(__file__).parents[1])
 #: Primitives that only move the elements of some operands: which of them. The rest are indices.
 _MOVES = dict.fromkeys(("broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "rev"), slice(1))
 _MOVES |= dict.fromkeys(("split", "unstack", "tile", "copy", "name", "dynamic_slice", "gather"), slice(1))
@@ -67,7 +67,7 @@ def _heeds_nans(eqn: JaxprEqn) -> bool:
     if jaxprs.calls_into_jax(eqn) and eqn.params["name"].lstrip("_").startswith(("nan", "fmax", "fmin")):
         return True
     file = jaxprs.source_file(eqn)
-    return (file.startswith(_PACKAGE) and file != draws.__file__) or "optax" in Path(file).parts[-4:-1]
+    return library_at(file) in ("jaxbandit", "optax") and file != draws.__file__
 
 
 def _tests_for_odd_values(eqn: JaxprEqn) -> bool:
@@ -119,7 +119,7 @@ class _Tracker(Interpreter[_Flagged]):
     def chosen_by(self, control: _Flagged, results: list[_Flagged]) -> list[_Flagged]:
         if control.flag is None:
             return results
-        return [_Flagged(value, _full(_either(flag, control.flag), value)) for value, flag in results]
+        return [_Flagged(x, _full(_either(flag, along_first_axes(control.flag, x)), x)) for x, flag in results]
 
     def _trusts(self, eqn: JaxprEqn) -> bool:
         return _heeds_nans(eqn) if self.is_trusted is None else self.is_trusted
@@ -162,10 +162,14 @@ def _flags_after(eqn: JaxprEqn, operands: list[_Flagged], results: list[Any]) ->
         return [None]
     if name in elementwise.NAMES or name == "bitcast_convert_type":
         return [_elementwise_flag(name, operands, results[0])]
+    if name == "name" and parameters["name"] == RANKED_SCORES:
+        return [_contenders(operands[0], np.inf, (0,))]
+    if name == "dot_general":
+        return [_product_flag(operands, parameters["dimension_numbers"])]
     if name in _MOVES or name.startswith("scatter"):
         return _moved_flags(eqn, operands)
     if name.startswith(("reduce_", "argm")) and "axes" in parameters:
-        return [_full(operands[0].flag, operands[0].value).any(parameters["axes"])]
+        return [_reduced_flag(name, operands[0], results[0], parameters["axes"])]
     if name.startswith("cum"):
         counts = _full(operands[0].flag, operands[0].value).astype(np.int32)
         return [lax.cummax(counts, parameters["axis"], parameters["reverse"]) > 0]
@@ -186,6 +190,33 @@ def _elementwise_flag(name: str, operands: list[_Flagged], result: Any) -> Array
     return raised
 
 
+def _contenders(operand: _Flagged, extreme: float, axes: tuple[int, ...]) -> Array:
+    """Return the flags, less those of numbers that lose to a sound infinity, such as an untried arm's score."""
+    value, flag = operand.value, _full(operand.flag, operand.value)
+    is_won = ((value == extreme) & ~flag).any(axes, keepdims=True)
+    return flag & (~is_won | (value == extreme) | jnp.isnan(value))
+
+
+def _reduced_flag(name: str, operand: _Flagged, result: Array, axes: tuple[int, ...]) -> Array:
+    value, flag = operand.value, _full(operand.flag, operand.value)
+    seeks_highest = name.endswith(("max", "or"))
+    if not name.endswith(("max", "min", "_or", "_and")) or jnp.issubdtype(value.dtype, jnp.integer):
+        return flag.any(axes)
+    if value.dtype != bool:
+        return _contenders(operand, np.inf if seeks_highest else -np.inf, axes).any(axes)
+    is_settled = ((value == seeks_highest) & ~flag).any(axes)
+    if name.startswith("reduce_"):
+        return flag.any(axes) & ~is_settled
+    comes_first = lax.broadcasted_iota(result.dtype, value.shape, axes[0]) <= jnp.expand_dims(result, axes)
+    return jnp.where(is_settled, (flag & comes_first).any(axes), flag.any(axes))
+
+
+def _product_flag(operands: list[_Flagged], dimensions: Any) -> Array:
+    flags = [_full(flag, value).astype(np.float32) for value, flag in operands]
+    counts = [((value != 0) + flag) for (value, _), flag in zip(operands, flags, strict=True)]
+    return lax.dot_general(flags[0], counts[1], dimensions) + lax.dot_general(counts[0], flags[1], dimensions) > 0
+
+
 def _moved_flags(eqn: JaxprEqn, operands: list[_Flagged]) -> list[Array | None]:
     name = eqn.primitive.name
     moved = range(len(operands))[_MOVES[name.partition("-")[0]]]
@@ -198,4 +229,10 @@ def _moved_flags(eqn: JaxprEqn, operands: list[_Flagged]) -> list[Array | None]:
     else:
         flags = jaxprs.replay(eqn, given)
     of_indices = _anywhere([operand for n, operand in enumerate(operands) if n not in moved])
+    if of_indices is not None and name == "gather":  # each index decides only its own slice
+        of_indices = jnp.expand_dims(
+            _full(operands[1].flag, given[1]).any(-1), eqn.params["dimension_numbers"].offset_dims
+        )
+    elif of_indices is not None and name in ("scatter-add", "scatter-sub"):
+        of_indices &= ((operands[2].value != 0) | given[2]).any()
     return [_either(flag, of_indices) for flag in flags]

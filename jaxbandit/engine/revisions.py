@@ -5,10 +5,12 @@ of all that the code can reach: its functions, and the globals, closures, classe
 reaches something that a snapshot cannot cover, such as a file or a clock, is traced at every call.
 """
 
+import collections
 import contextlib
 import enum
 import functools
 import gc
+import inspect
 import itertools
 import logging
 import types
@@ -26,20 +28,24 @@ from jaxbandit.fuse import jaxprs
 
 #: Libraries' functions give the same answer for the same arguments, but for these.
 _IMPURE = {"open", "input", "eval", "exec", "globals", "__import__", "load", "loadtxt", "genfromtxt", "fromfile"}
+_IMPURE |= {"fromregex", "memmap", "open_memmap"}
 _IMPURE_MODULES = ("numpy.random", "scipy.stats", "scipy.io")
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(...)}
 #: Attributes of a class that describe it, and that no method's result depends on.
 _DESCRIPTIONS = {"__annotations__", "__dataclass_fields__", "__orig_bases__", "__slotnames__", "_abc_impl"}
 _UNCHANGING = (
     logging.Logger,
+    inspect.Signature,
+    type(jax.tree_util.default_registry),
     jax.Array,
     jax.ShapeDtypeStruct,
-    np.ufunc,
     np.dtype,
     types.MemberDescriptorType,
     types.GetSetDescriptorType,
 )
-_WRITTEN_IN_PYTHON = 1 << 9  # the flag of a heap type
+#: A class that has any of these is written in C, and its objects hold what Python cannot see.
+_C_METHODS = types.WrapperDescriptorType, types.MethodDescriptorType
+_JITTED = type(jax.jit(abs))
 _MOST_OBJECTS = 20_000
 
 _numbers = itertools.count(1)
@@ -68,10 +74,10 @@ class _Snapshot:
         self.has_users_code = False
         self._seen: dict[int, tuple[int, Any]] = {}  # which also keeps each object alive, and so its id unique
         self.arrays: list[np.ndarray] = []
-        waiting = list(roots)
+        waiting = collections.deque(roots)  # the nearest first, so that their arrays are found even if it gives up
         while waiting:
             try:
-                waiting += self._visit(waiting.pop())
+                waiting += self._visit(waiting.popleft())
             except _HiddenStateError:
                 self.marks.append(object())  # which equals no other
                 self.has_users_code = True
@@ -84,7 +90,7 @@ class _Snapshot:
         if id(value) in self._seen:
             self.marks.append(self._seen[id(value)][0])
             return ()
-        if len(self.marks) > _MOST_OBJECTS:
+        if len(self._seen) > _MOST_OBJECTS:
             raise _HiddenStateError
         self._seen[id(value)] = len(self._seen), value
         if isinstance(value, np.ndarray) and value.dtype == object:
@@ -105,7 +111,7 @@ class _Snapshot:
         if isinstance(value, dict | types.MappingProxyType | list | tuple | set | frozenset):
             self.marks.append((len(value),))
             items = itertools.chain(*value.items()) if hasattr(value, "items") else value
-            return [type(value), getattr(value, "__dict__", None), *items]
+            return [type(value), getattr(value, "__dict__", None), getattr(value, "default_factory", None), *items]
         return self._object(value)
 
     def _class(self, kind: type) -> Iterable[Any]:
@@ -113,9 +119,11 @@ class _Snapshot:
         members = {name: member for name, member in vars(kind).items() if name not in _DESCRIPTIONS}
         if not _is_library(kind.__module__):
             self.has_users_code = True
-            if not kind.__flags__ & _WRITTEN_IN_PYTHON:
+            if any(isinstance(member, _C_METHODS) and member.__objclass__ is kind for member in members.values()):
                 raise _HiddenStateError
-            return [*kind.__bases__, *members.values()]
+            return [type(kind), *kind.__bases__, *members.values()]
+        if kind.__name__ in _IMPURE:
+            raise _HiddenStateError
         if issubclass(kind, Configured):  # a built-in method may have been replaced
             return [*kind.__bases__, *(member for name, member in members.items() if not name.startswith("__"))]
         return ()
@@ -145,9 +153,20 @@ class _Snapshot:
             return ()
         if isinstance(value, enum.Enum):
             return [kind, value.name, value.value]
-        if _is_library(kind.__module__) and hasattr(value, "__wrapped__"):  # as by jax.jit, whose caches change
-            return [kind, value.__wrapped__]
-        return [kind, getattr(value, "__dict__", None), *gc.get_referents(value)]
+        if isinstance(value, np.ufunc):
+            self.marks.append((id(value),))
+            return filter(callable, gc.get_referents(value))  # that of np.frompyfunc
+        if kind is _JITTED:  # whose caches change
+            return [value.__wrapped__, {name: x for name, x in vars(value).items() if not name.startswith("_")}]
+        if isinstance(value, bytearray | memoryview):
+            return [bytes(value)]
+        plain = value.__getnewargs__() if issubclass(kind, int | float | complex | str | bytes) else ()
+        return [kind, *plain, getattr(value, "__dict__", None), *gc.get_referents(value)]
+
+
+def are_alike(first: Any, second: Any) -> bool:
+    """Whether no code could tell the two apart, but by their identity."""
+    return first is second or _Snapshot([first]).marks == _Snapshot([second]).marks
 
 
 class Watch:

@@ -14,7 +14,7 @@ from jaxbandit.core.checks import MAX_STEPS, whole_number
 from jaxbandit.engine import contract
 from jaxbandit.engine.revisions import first_revision, tracing_afresh
 from jaxbandit.engine.step import Pull, Run, States, spec_of
-from jaxbandit.engine.widening import is_marked_wide, narrowed_again
+from jaxbandit.engine.widening import is_marked_wide, played_wide
 from jaxbandit.fuse import jaxprs
 
 
@@ -59,11 +59,7 @@ def whole_run(
 
     with tracing_afresh(first_revision(policy, env)):
         traced, shapes = jax.make_jaxpr(play, return_shape=True)()
-    if is_marked_wide(traced):
-        with jax.enable_x64():
-            results = jax.jit(narrowed_again(traced))()
-    else:
-        results = jax.jit(lambda: jaxprs.called(traced))()
+    results = played_wide(traced) if is_marked_wide(traced) else jax.jit(lambda: jaxprs.called(traced))()
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 

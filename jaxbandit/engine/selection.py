@@ -23,7 +23,7 @@ from jaxbandit.fuse.cuda.kernel import OLDEST_GPU
 
 ENGINES = ("auto", "fused", "xla")
 #: A GPU's thread takes about as long over a step as a core does over this many vectors.
-_VECTORS_A_CORE = 6
+_VECTORS_A_CORE = 2
 #: In pulls times the bytes of a run's state: what a core does in a small part of the time that a GPU takes to compile.
 _BRIEF_WORK = 10**9
 

@@ -154,8 +154,12 @@ class Run:
         state, flags = tracked(lambda _: self.player.init(step_key(self.key, 0, Purpose.POLICY_INIT), self.spec), ())
         post = self.courier.empty(jax.tree.map(jnp.asarray, state)) if self.courier else None
         world = first_problem(self.env, key := step_key(self.key, 0, Purpose.PROBLEM))
-        best = Best.of(situation(self.env, world, jnp.int32(1))[1]) if has_steady_means(self.env, world, key) else None
-        first: Any = States(state, world, post, best, flags)
+        is_steady = has_steady_means(self.env, world, key)
+
+        def best(world: State) -> Best | None:
+            return Best.of(situation(self.env, world, jnp.int32(1))[1]) if is_steady else None
+
+        first: Any = States(state, world, post, best(world), flags)
         while True:  # types only widen, so this ends
             second, _ = jax.eval_shape(self.step, first, np.int32(1))
             settled = first._replace(
@@ -165,7 +169,7 @@ class Run:
             )
             if jax.tree.map(jax.typeof, settled) == jax.tree.map(jax.typeof, first):
                 state, world = self._marked(self.policy, settled.policy), self._marked(self.env, settled.env)
-                return settled._replace(policy=state, env=world)
+                return settled._replace(policy=state, env=world, best=best(world))  # a wider state has other means
             first = settled
 
     def _marked(self, owner: Policy | Environment, state: State) -> State:

@@ -16,6 +16,7 @@ from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from jaxbandit.core.base import Environment, Policy, State
 from jaxbandit.core.settings import Configured, is_built_in, parts_of
+from jaxbandit.engine.float64_call import call_in_float64
 from jaxbandit.engine.interpreter import Interpreter
 from jaxbandit.fuse import jaxprs
 
@@ -24,6 +25,7 @@ MOST_FLOAT32_STEPS = 2**17
 _WIDE, _NARROW = "jaxbandit's float64", "jaxbandit's float32"
 #: These depend on the width of a float for more than their rounding.
 _STAY_NARROW = {"bitcast_convert_type", "nextafter", "reduce_precision", "random_gamma", "pure_callback", "io_callback"}
+_WIDER = {np.dtype(np.float32): np.dtype(np.float64), np.dtype(np.complex64): np.dtype(np.complex128)}
 _SCATTERS = {"add": lax.scatter_add, "sub": lax.scatter_sub, "mul": lax.scatter_mul}
 _SCATTERS |= {"min": lax.scatter_min, "max": lax.scatter_max}
 
@@ -57,10 +59,14 @@ def widened(closed: Any) -> Callable[..., list[Array]]:
     return lambda *operands: _Widener().evaluate(closed, operands)
 
 
-def narrowed_again(closed: Any) -> Callable[..., list[Array]]:
-    """Do the same, but return the types that the jaxpr does."""
-    types = [var.aval.dtype for var in jaxprs.opened(closed)[0].outvars]
-    return lambda *operands: [*map(_as_type, widened(closed)(*operands), types)]
+def played_wide(closed: Any) -> list[Array]:
+    """Evaluate a jaxpr of no arguments in that way, and return the types that it does."""
+    jaxpr, constants = jaxprs.opened(closed)
+    function = jax.make_jaxpr(lambda *constants: jax.core.eval_jaxpr(jaxpr, constants))(*constants)
+    types = [var.aval.dtype for var in jaxpr.outvars]
+    return call_in_float64(
+        lambda *constants: [*map(_as_type, _Differentiable().evaluate(function, constants), types)], constants
+    )
 
 
 def _mark_of(eqn: JaxprEqn) -> str | None:
@@ -79,7 +85,7 @@ class _Widener(Interpreter[Any]):
         return stand_in
 
     def grown(self, stand_in: Any, like: Any) -> Any:
-        return _as_type(stand_in, np.float64) if like.dtype == np.float64 else stand_in
+        return _as_type(stand_in, like.dtype) if like.dtype in _WIDER.values() else stand_in
 
     def equation(self, eqn: JaxprEqn, operands: list[Any]) -> list[Any]:
         if (mark := _mark_of(eqn)) in (_WIDE, _NARROW):
@@ -88,11 +94,13 @@ class _Widener(Interpreter[Any]):
         is_wide = any(jax.typeof(x).dtype != dtype for x, dtype in zip(operands, traced_types, strict=True))
         if (inner := jaxprs.inner_jaxprs(eqn)) and (is_wide or any(map(is_marked_wide, inner))):
             return self.nested(eqn, operands)
-        if not is_wide:
-            return jaxprs.replay(eqn, operands)
         name, parameters = eqn.primitive.name, eqn.params
+        if name in ("swap", "addupdate"):
+            return jaxprs.replay(eqn, [operands[0], _as_type(operands[1], operands[0].dtype), *operands[2:]])
+        if not is_wide and name != "new_ref":  # which may be given a wide value later
+            return jaxprs.replay(eqn, operands)
         wide = [
-            _as_type(x, np.float64) if dtype == np.float32 else x
+            _as_type(x, _WIDER[dtype]) if dtype in _WIDER else x
             for x, dtype in zip(operands, traced_types, strict=True)
         ]
         with jaxprs.as_if_at(eqn):
@@ -102,9 +110,7 @@ class _Widener(Interpreter[Any]):
                 return [scatter(wide[0], wide[1], wide[2], parameters["dimension_numbers"], mode=parameters["mode"])]
             if name in _STAY_NARROW or any(jaxprs_in_params(parameters)):
                 return jaxprs.replay(eqn, [*map(_as_type, operands, traced_types)])
-        wider = {
-            key: np.dtype(np.float64) for key, x in parameters.items() if isinstance(x, np.dtype) and x == np.float32
-        }
+        wider = {key: _WIDER[x] for key, x in parameters.items() if isinstance(x, np.dtype) and x in _WIDER}
         return jaxprs.replay(eqn.replace(params=parameters | wider), wide)
 
     def _reduce(self, eqn: JaxprEqn, operands: Sequence[Any]) -> list[Any]:
@@ -114,3 +120,12 @@ class _Widener(Interpreter[Any]):
 
         half = len(operands) // 2
         return lax.reduce(list(operands[:half]), list(operands[half:]), merge, eqn.params["dimensions"])
+
+
+class _Differentiable(_Widener):
+    def lent_to_loop(self, constant: Any) -> Callable[[], Any]:
+        """This changes no value, but has `grad` add up the steps' derivatives in float64."""
+        if jax.typeof(constant).dtype != np.float32:
+            return super().lent_to_loop(constant)
+        wide = _as_type(constant, np.float64)
+        return lambda: _as_type(wide, np.float32)

@@ -105,7 +105,7 @@ def log2(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     rounded = 1 + x
     correction = (x - (rounded - 1)).apply("ratio", rounded)
-    return log(rounded) + correction.is_nan().select(0, correction)
+    return (log(rounded) + correction.is_nan().select(0, correction)).apply("copysign", x)
 
 
 def logistic(x: Value) -> Value:

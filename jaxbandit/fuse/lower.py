@@ -101,6 +101,8 @@ class _Walker:
             ]
 
     def _constant(self, var: Any, data: Any) -> list[Array]:
+        if isinstance(data, jax.Ref):
+            raise UnsupportedError("a jax.Ref")
         _, dtype = planes([var])[0]
         if jaxprs.is_key(var.aval):
             words = np.asarray(jax.random.key_data(data))

@@ -29,10 +29,14 @@ class Believing(Averaging):
 
     def posterior(self, state: Memory) -> Posterior:
         """Return each arm's two Beta parameters, or else its normal mean and standard deviation."""
+        return self._posterior(state)
+
+    def _posterior(self, state: Memory) -> Posterior:
+        """Return the one that `select` reads, whatever a subclass makes of `posterior`."""
         return state.values
 
     def recommendation_scores(self, state: Memory, obs: Observation) -> Array:
-        posterior = self.posterior(state)
+        posterior = self._posterior(state)
         return jnp.where(posterior.is_proper, posterior.mean, -jnp.inf)
 
 

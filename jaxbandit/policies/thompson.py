@@ -34,7 +34,7 @@ def _draw_chances(posterior: Posterior, obs: Observation) -> Array:
 class _Thompson(Believing):
     def probabilities(self, state: Memory, obs: Observation) -> Array:
         """Return each arm's chance of being the best, to 10⁻³ or better. It is NaN for a Beta shape far below ½."""
-        return _draw_chances(self.posterior(state), obs)
+        return _draw_chances(self._posterior(state), obs)
 
 
 class BetaThompson(_Thompson):
@@ -57,8 +57,7 @@ class BetaThompson(_Thompson):
         posterior = BetaPosterior.after(tally, self.alpha, self.beta)
         return posterior, (gamma_scale(posterior.alpha), gamma_scale(posterior.beta))
 
-    def posterior(self, state: Memory) -> BetaPosterior:
-        """Return each arm's two Beta parameters."""
+    def _posterior(self, state: Memory) -> BetaPosterior:
         return state.values[0]
 
     def select(self, key: Array, state: Memory, obs: Observation) -> Array:

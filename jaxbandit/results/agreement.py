@@ -37,14 +37,16 @@ def tipped_share(first: xr.Dataset, second: xr.Dataset) -> float:
     return 1 - np.all([_is_close(first[name], second[name], first.attrs["steps"]) for name in by_run], axis=0).mean()
 
 
-def disagreement(play: Callable[[str], xr.Dataset]) -> str | None:
+def disagreement(play: Callable[[str], xr.Dataset], untied: Callable[[str], xr.Dataset] | None = None) -> str | None:
     """Say how the results that `play` gives for the two engines differ, if rounding cannot be the cause.
 
     Rounding may tip a near tie, and that run then goes its own way. In float64 it does not, so there all must agree.
+    Where rewards take few values, exact ties tip in any precision, so `untied` may give a study without them.
     """
     results = play("fused"), play("xla")
     if not (found := difference(*results)) or not 0 < tipped_share(*results) <= _MOST_TIPPED:
         return found
     with jax.enable_x64():
+        play = untied or play
         found = difference(play("fused"), play("xla"))
     return found and f"{found}, even in float64"

@@ -28,7 +28,7 @@ def lai_robbins(problem: Problem) -> float:
     if not family or (family == "gaussian" and math.isnan(problem.reward_std)):
         raise InputError(
             "the Lai-Robbins bound needs Bernoulli, Poisson, exponential or Gaussian arms of known noise. "
-            "A class that defines reward must state its own reward_family"
+            "A class that defines reward must state its own reward_family and, if that is gaussian, known_noise_std"
         )
     with jax.enable_x64():
         distances = np.asarray(divergence(family, means, means.max(), problem.reward_std))

@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 
 from jaxbandit.core.errors import InputError
-from jaxbandit.results.schema import DIMENSIONS, VARIABLES
+from jaxbandit.results.migration import migrated
+from jaxbandit.results.schema import DIMENSIONS, EXTENT, VARIABLES
 
 _OPTIONAL = ("regret_quantiles", "recommends_best")  # format 1 lacks the second
 _APART = "Take each study on its own"
@@ -15,7 +16,10 @@ def restored(results: xr.Dataset) -> xr.Dataset:
     if not isinstance(results, xr.Dataset):
         raise InputError(f"expected the Dataset that jb.simulate or jb.load returns, not {type(results).__name__}")
     needed = [*(name for name in VARIABLES if name not in _OPTIONAL), *(dim for dim in DIMENSIONS if dim != "quantile")]
-    missing = [name for name in needed if name not in results.variables] + ["steps"] * ("steps" not in results.attrs)
+    results = migrated(results)
+    missing = [name for name in (*needed, *EXTENT) if name not in results.variables] + ["steps"] * (
+        "steps" not in results.attrs
+    )
     if missing:
         raise InputError(f"these are not whole jaxbandit results: they lack {', '.join(missing)}")
     if empty := [dim for dim, size in results.sizes.items() if size == 0]:
@@ -59,12 +63,12 @@ def _check_runs(results: xr.Dataset) -> None:
                 f"{results['policy'].values[policy]} on {results['env'].values[env]} lacks {name} for some runs, "
                 "as after masking results or joining studies of different sizes. Select only those that are there"
             )
+    if (results["runs_played"] <= results["run"].max()).any():
+        raise InputError(f"these results hold more runs than were played, as after a join along run. {_APART}")
 
 
 def _scored(results: xr.Dataset) -> dict[str, int]:
     """Return the steps and the warm-up, which all pairs must share."""
-    if "scored_to" not in results:
-        return {}
     firsts, lasts = (
         np.unique(x.values[x.notnull().values]).astype(int) for x in (results["scored_from"], results["scored_to"])
     )

@@ -61,13 +61,14 @@ def compare(
 
 
 def _found(policy: Policy, results: xr.Dataset, values: np.ndarray) -> int:
-    """Find a policy by its settings and its code or, if its class has been edited since, by its settings alone."""
+    """Find a policy by its settings and its code or, in results that were saved without that, by its settings alone."""
     wanted, labels = key_of(policy, settings_of(policy)), results["policy"].values
     keys = results.get("policy_key", xr.DataArray("")).broadcast_like(results["pulls"][:, :, 0]).values[0].astype(str)
-    same, alike = np.flatnonzero(keys == wanted), np.flatnonzero(np.char.startswith(keys, wanted.partition("-")[0]))
-    places = same if same.size else alike
+    places = np.flatnonzero(np.isin(keys, [wanted, wanted.partition("-")[0] + "-"]))
     if not places.size:
-        raise InputError(f"baseline: no policy in these results has the class and the settings of this {label(policy)}")
+        raise InputError(
+            f"baseline: no policy in these results has the code and the settings of this {label(policy)}; give a label"
+        )
     if (values[:, places] != values[:, places[:1]]).any():
         raise InputError(f"baseline: this {label(policy)} may be any of {', '.join(labels[places])}; give one label")
     return int(places[0])

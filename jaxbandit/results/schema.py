@@ -28,13 +28,13 @@ VARIABLES = {
     "pulls_sem": (("arm",), "standard error of pulls"),
 }
 DIMENSIONS = ("env", "policy", "quantile", "step", "run", "arm")
+EXTENT = ("scored_from", "scored_to", "runs_played")
 _RESERVED = {*VARIABLES, *DIMENSIONS, "env_class", "policy_class", "regret_against", "reward_family", "reward_std"}
 _RESERVED |= {
     "arm_means",
     "env_key",
     "policy_key",
-    "scored_from",
-    "scored_to",
+    *EXTENT,
     "reward_distribution",
     "rewards_come_late",
 }
@@ -98,7 +98,7 @@ class Table:
             **{name: arguments[name] for name in ("steps", "runs", "seed", "warmup")},
             **provenance,
         }
-        scored = scored_range(self.arrays["pulls"].shape[:2], arguments["steps"], arguments["warmup"])
+        scored = extent(self.arrays["pulls"].shape[:2], arguments["steps"], arguments["warmup"], arguments["runs"])
         return xr.Dataset(variables | scored, {**self._labels(), **self._facts(problems), **self.axes}, attributes)
 
     def _facts(self, problems: Sequence[Problem]) -> dict[str, Any]:
@@ -125,10 +125,10 @@ class Table:
         return labels
 
 
-def scored_range(shape: tuple[int, ...], steps: int, warmup: int) -> dict[str, Any]:
-    """Return variables for the steps that count in the totals. A join keeps just the first study's attributes."""
-    ends = {"scored_from": warmup + 1, "scored_to": steps}
-    return {name: (("env", "policy"), np.full(shape, step)) for name, step in ends.items()}
+def extent(shape: tuple[int, ...], steps: Any, warmup: int, runs: int) -> dict[str, Any]:
+    """Return variables for the steps that count and the runs. A join keeps just the first study's attributes."""
+    sizes = zip(EXTENT, (warmup + 1, steps, runs), strict=True)
+    return {name: (("env", "policy"), np.full(shape, size)) for name, size in sizes}
 
 
 def _setting_columns(entries: Sequence[Entry]) -> dict[str, list[Any]]:

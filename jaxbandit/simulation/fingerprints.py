@@ -29,6 +29,18 @@ def _keys_of(entries: Iterable[Entry]) -> list[str]:
     return [digest(text, str(next(seen[text]))) for text in texts]
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "settings" in value and _is_plain([*value["settings"].values()])
+    return not isinstance(value, list) or all(map(_is_plain, value))
+
+
+def unsteady_keys(*listings: Listed) -> list[str]:
+    """Return the keys that rest on how functions and objects are described, which can change with the libraries."""
+    keyed = (pair for each in listings for pair in zip(_keys_of(each.entries), each.entries, strict=True))
+    return [key for key, entry in keyed if not _is_plain([*entry.settings.values()])]
+
+
 @functools.cache
 def libraries() -> str:
     """Identify the code that is not the user's, by the release and a hash."""

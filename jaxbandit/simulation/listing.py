@@ -73,6 +73,7 @@ def blank_results(policies: Any, envs: Any, *, steps: int, runs: int, quantiles:
     table = table_for(envs, policies, np.array([steps]), runs, arms, checked_quantiles(quantiles))
     for array in table.arrays.values():
         array.fill(1)
+    table.arrays["pulls"].fill(steps / arms)
     return table.dataset(problems, {"steps": steps, "runs": runs, "seed": 0, "warmup": 0}, {})
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxbandit.core import keys
 from jaxbandit.core.base import Environment
+from jaxbandit.core.checks import MAX_STEPS
 from jaxbandit.core.settings import is_built_in, is_claim_current, parts_of
 from jaxbandit.engine import contract
 from jaxbandit.engine.model import Skeleton, parted
@@ -42,7 +43,8 @@ def _distribution(env: Environment, parts: list[Environment]) -> str:
     if all(is_built_in(type(part).reward) for part in parts):
         return family
     if family != "bernoulli":
-        return family if all(is_claim_current(part, "reward_family", "reward") for part in parts) else ""
+        claims = ["reward_family", *["known_noise_std"] * (family == "gaussian")]
+        return family if all(is_claim_current(part, claim, "reward") for part in parts for claim in claims) else ""
     # To policies, that family means any rewards from 0 to 1, so only the rewards themselves can tell.
     _, skeleton, numbers = parted(env)
     with tracing_afresh(revision := skeleton.revision()):
@@ -58,8 +60,13 @@ def _sampler(skeleton: Skeleton, revision: Revision) -> Callable[[Any], Array]:
     def sample(numbers: Any) -> Array:
         env = skeleton.filled(numbers)
         state = first_problem(env, keys.run_key(0, 0))
-        obs, means = situation(env, state, jnp.int32(1))
-        turns = jnp.arange(max(_DRAWS, means.size), dtype=np.int32)
-        return jax.vmap(lambda turn: reward_of(env, keys.run_key(1, turn), state, obs, turn % means.size))(turns)
+        steps = jnp.asarray(np.geomspace(1, MAX_STEPS, _DRAWS).astype(np.int32))
+        arms = situation(env, state, steps[0])[1].size
+
+        def reward(turn: Array) -> Array:
+            obs, _ = situation(env, state, steps[turn % _DRAWS])
+            return reward_of(env, keys.run_key(1, turn), state, obs, turn % arms)
+
+        return lax.map(reward, jnp.arange(max(_DRAWS, arms), dtype=np.int32), batch_size=64)
 
     return jax.jit(sample)

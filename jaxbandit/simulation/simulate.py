@@ -23,7 +23,7 @@ from jaxbandit.engine.crew import Request
 from jaxbandit.engine.journal import Journal, opened_journal
 from jaxbandit.engine.model import model_for, parted
 from jaxbandit.engine.selection import ENGINES, chosen_devices, engines_for, is_left_open
-from jaxbandit.simulation.fingerprints import VERSIONS, identified
+from jaxbandit.simulation.fingerprints import VERSIONS, identified, unsteady_keys
 from jaxbandit.simulation.listing import (
     as_collection,
     checked_quantiles,
@@ -134,7 +134,9 @@ def simulate(
             team.agree(identity.digest())
             if checkpoint is not None and team.leads:
                 has_users_code = any(each.has_users_code for model, _ in groups for each in model.revisions)
-                applicant = Applicant(identity, has_users_code, functools.partial(study.replay, keys))
+                applicant = Applicant(
+                    identity, has_users_code, unsteady_keys(worlds, players), functools.partial(study.replay, keys)
+                )
                 journal = stack.enter_context(opened_journal(checkpoint, applicant))
         report = stack.enter_context(reporter(progress if team.leads else False, size[0] * request.runs * steps))
         provenance = {

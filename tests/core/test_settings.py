@@ -110,6 +110,7 @@ class Annotated(Optimist):
     shortlist_size: "Shortlist | None" = None
     declared: jax.Array | None = jb.setting(None, rank=0)
     unclear: jax.Array | None = None
+    unresolved: "SequenceOutOfReach[float]" = None  # noqa: F821
 
 
 Shortlist = int
@@ -123,10 +124,11 @@ def test_where_one_value_ends_is_not_read_from_the_text_of_an_annotation(name, c
     assert len(jb.sweep(Annotated, **{name: [1, 2, 3]})) == count
 
 
-def test_a_list_that_may_be_one_value_or_several_is_refused():
-    assert len(jb.sweep(Annotated, unclear=[[1, 2], [3, 4]])) == 2
-    with pytest.raises(jb.InputError, match=r"unclear has no default.*rank=0.*rank=1"):
-        jb.sweep(Annotated, unclear=[1, 2, 3])
+@pytest.mark.parametrize("name", ["unclear", "unresolved"])
+def test_a_list_that_may_be_one_value_or_several_is_refused(name):
+    assert len(jb.sweep(Annotated, **{name: [[1, 2], [3, 4]]})) == len(jb.sweep(Annotated, **{name: [min, max]})) == 2
+    with pytest.raises(jb.InputError, match=rf"{name} has no default.*rank=0.*rank=1"):
+        jb.sweep(Annotated, **{name: [1, 2, 3]})
 
 
 def test_a_named_tuple_is_one_value():

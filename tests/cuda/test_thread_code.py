@@ -153,6 +153,16 @@ def test_remembered_draws(gpu):
     assert_matches_xla(draws, np.arange(COUNT, dtype=np.uint32), ulps=64, run=in_threads, memoised=[SHARED_BLOCK])
 
 
+@pytest.mark.parametrize("above", [0.0, -0.0, 3.0])
+def test_division_is_exact_at_the_edges(above, gpu):
+    below = np.resize(np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1.2e-38, -2e38, 7, -7]), COUNT)
+    found = in_threads(lax.div, np.full_like(below, above), below)
+    with np.errstate(all="ignore"):
+        expected = np.float32(above) / below
+    np.testing.assert_array_equal(found, expected)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
 @pytest.mark.gpu
 def test_a_gpus_logarithms_and_normals_are_the_cpus_for_every_input():
     """Its ratios start from the hardware's own rough reciprocal, which no emulation has."""

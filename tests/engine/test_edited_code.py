@@ -7,15 +7,17 @@ import sys
 import textwrap
 import types
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from jax import lax
 
 import jaxbandit as jb
-from jaxbandit.engine import selection
+from jaxbandit.engine import revisions, selection
 from tests.helpers import KEY
 
 ENV = jb.envs.Bernoulli([0.1, 0.5, 0.9])
@@ -53,6 +55,32 @@ EDITS = {
     "globals()": ("arm = 0", "globals()['arm']", "arm = 2"),
     "data frame": ("frame = pd.DataFrame({'arm': [0]})", "frame['arm'].item()", "frame.loc[0, 'arm'] = 2"),
     "variable of the process": ("os.environ['ARM'] = '0'", "int(os.getenv('ARM'))", "os.environ['ARM'] = '2'"),
+    "mapped file": ("np.int8([0]).tofile('arm')", "np.memmap('arm')[0]", "np.int8([2]).tofile('arm')"),
+    "bytes": ("table = bytearray([0])", "table[0]", "table[0] = 2"),
+    "C array": ("import array; table = array.array('i', [0])", "table[0]", "table[0] = 2"),
+    "kind of number": ("class Arm(int): pass\narm = Arm(0)", "int(arm)", "arm = Arm(2)"),
+    "factory": (
+        "import collections; table = collections.defaultdict(int)",
+        "table.default_factory()",
+        "table.default_factory = lambda: 2",
+    ),
+    "metaclass": ("class Meta(type): arm = 0\nclass Config(metaclass=Meta): pass", "Config.arm", "Meta.arm = 2"),
+    "ufunc": ("arm = 0\npick = np.frompyfunc(lambda _: arm, 1, 1)", "pick(0)", "arm = 2"),
+    "wrapper": (
+        "pick = functools.wraps(int)(functools.partial(lambda *, arm: arm, arm=0))",
+        "pick()",
+        "pick.keywords['arm'] = 2",
+    ),
+    "derivative": (
+        "pick = jax.custom_jvp(lambda x: x); pick.defjvps(lambda t, *_: 0 * t)",
+        "jax.grad(pick)(1.0)",
+        "pick.defjvps(lambda t, *_: 2 * t)",
+    ),
+    "beside much else": (
+        "table, much = np.zeros(3), [[n] for n in range(30_000)]",
+        "much[0][0] + (obs.t * table).argmax() + much[0][0]",
+        "table[2] = 1",
+    ),
     "file": ("np.savetxt('arm.txt', [0])", "np.loadtxt('arm.txt')", "np.savetxt('arm.txt', [2])"),
 }
 
@@ -134,3 +162,12 @@ def test_a_cell_that_is_run_again_as_it_was_compiles_nothing(notebook):
         assert most_pulled(notebook["Mine"]()) == 1
         counts.append(engines_made())
     assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    "name", ["jax.nn.relu", "jnp.add.reduce", "np.where", "eqx.filter_jit(jnp.sum)", "optax.adam(1.0)"]
+)
+def test_libraries_are_not_followed_inside(name):
+    thing = eval(name, {"jax": jax, "jnp": jnp, "np": np, "eqx": eqx, "optax": optax})
+    first, second = (revisions._Snapshot([thing]).marks for _ in range(2))
+    assert (first == second, len(first) < 1000) == (True, True)

@@ -28,13 +28,21 @@ def by_walking(t):
     return lax.while_loop(lambda arm: chances[arm] < 0.7, lambda arm: arm + 1, 0)
 
 
+def halvings(score):
+    return lax.while_loop(lambda state: state[0] > 0.1, lambda state: (state[0] / 2, state[1] + 1), (score, 0))[1]
+
+
 def by_halving(t):
-    halvings = jax.vmap(lambda x: lax.while_loop(lambda s: s[0] > 0.1, lambda s: (s[0] / 2, s[1] + 1), (x, 0))[1])
-    return halvings(scores(t)).argmax()
+    return jax.vmap(halvings)(scores(t)).argmax()
 
 
 #: Ways for a NaN at step 7 to decide the arm.
 ROUTES = {
+    "table": lambda key, t: jnp.arange(11.0)[(10 * scores(t)).astype(int)].argmax(),
+    "product": lambda key, t: (jnp.where(scores(t) > 0.7, 1.0, 0.0) @ jnp.eye(3)).argmax(),
+    "any": lambda key, t: jnp.any(scores(t) > 2).astype(int),
+    "first true": lambda key, t: jnp.argmax(scores(t)[::-1] > 0.7),
+    "place to add": lambda key, t: scores(0).at[scores(t).argmax()].add(1).argmax(),
     "choice(p=)": lambda key, t: jax.random.choice(key, 3, p=scores(t) / 1.5),
     "cumulative sum": lambda key, t: jnp.sum(jnp.cumsum(scores(t)) < jax.random.uniform(key)),
     "searchsorted": lambda key, t: jnp.searchsorted(jnp.cumsum(scores(t)), 1.2),
@@ -164,6 +172,14 @@ def test_a_fault_in_a_run_that_was_not_asked_for_is_no_error(engine):
         lambda key, t: jb.argmax(key, (scores(t) > 0.7) * jnp.array([1.0, 1.0, 0.0])),
         lambda key, t: (scores(t) > 0.7).at[2].set(False).argmax(),
         lambda key, t: jnp.cumsum(scores(t) > 0.7)[1],
+        lambda key, t: jb.argmax(key, jnp.where(scores(t) > 0.7, 1.0, 0.0).at[1].set(jnp.inf)),
+        lambda key, t: jnp.argmax(jnp.where(scores(t) > 0.7, 1.0, 0.0).at[1].set(jnp.inf)),
+        lambda key, t: jnp.arange(11.0)[(10 * scores(t)).astype(int)][:2].argmax(),
+        lambda key, t: (jnp.where(scores(t)[:, None] > jnp.array([0.2, 0.7]), 1.0, 0.0) @ jnp.ones(2))[:2].argmax(),
+        lambda key, t: jnp.any(scores(t) > 0.7).astype(int),
+        lambda key, t: jnp.argmax(scores(t) > 0.7),
+        lambda key, t: scores(0).at[scores(t).argmax()].add(t != 7).argmax(),
+        lambda key, t: jax.vmap(halvings)(scores(t))[:2].argmax(),
         lambda key, t: lax.map(lambda score: score > 0.7, scores(t))[:2].argmax(),
     ],
 )
@@ -238,3 +254,19 @@ def test_a_breach_of_the_contract_is_found_before_any_run(policy, env, message):
     with pytest.raises(jb.InputError, match=message):
         jb.simulate([jb.UCB(), policy], env, steps=5, runs=2, progress=lambda *report: reports.append(report))
     assert not reports
+
+
+def test_a_nan_that_a_subclass_hands_to_built_in_code():
+    class Exploring(jb.EpsilonGreedy):
+        def exploration(self, obs):
+            return scores(obs.t).min()
+
+    with pytest.raises(jb.SimulationError, match=r"step 7: .*NaN"):
+        jb.simulate(Exploring(), ENV, steps=9, runs=2)
+
+
+@pytest.mark.parametrize("folder", ["/optax/study", f"{jb.__path__[0]}_study"])
+def test_no_folders_name_makes_code_trusted(folder):
+    choose = eval(compile("lambda key, t: jnp.argmax(scores(t))", f"{folder}/mine.py", "eval"))
+    with pytest.raises(jb.SimulationError, match=r"step 7: .*NaN"):
+        jb.simulate(choosing(choose), ENV, steps=9, runs=2)

@@ -107,6 +107,14 @@ def test_a_rollout_gives_back_a_network_that_can_be_called():
     assert jb.rollout(Networked(), ENV, KEY, 3).state(jnp.ones(1)).shape == (3,)
 
 
+def test_and_a_text_that_can_be_compared():
+    class Named(Always):
+        def init(self, key, spec):
+            return {"mode": "greedy"}
+
+    assert jb.rollout(Named(), ENV, KEY, 1).state == {"mode": "greedy"}
+
+
 def test_an_object_that_jax_cannot_look_inside_is_refused():
     class Counts:
         pass
@@ -188,6 +196,55 @@ def test_so_does_an_environment_that_keeps_time():
             return state.at[0].add(1e-6)
 
     assert jb.simulate(Always(0), Clock(), steps=LONG, runs=1)["optimal_pulls"].item() == pytest.approx(LONG / 2, abs=9)
+
+
+def test_steady_means_are_those_of_the_wide_state():
+    class Counting(Rotting):
+        def init(self, key):
+            return {"logits": jax.random.normal(key, (self.arms,)), "pulls": 0}
+
+        def expected_rewards(self, state, obs):
+            return jax.nn.sigmoid(state["logits"] / 3)
+
+        def reward(self, key, state, obs, arm):
+            return self.expected_rewards(state, obs)[arm]
+
+        def advance(self, key, state, obs, arm):
+            return state | {"pulls": state["pulls"] + 1}
+
+    assert (jb.simulate(jb.UCB(0), Counting(5), steps=LONG, runs=16)["optimal_pulls"] == LONG - 4).all()
+
+
+def through_a_ref(totals, reward, t):
+    held = jax.new_ref(jnp.zeros(3))
+    held[...] = totals
+    held[0] += reward
+    return held[...]
+
+
+@pytest.mark.parametrize("add", [through_a_ref, lambda totals, reward, t: (lax.complex(totals, totals) + reward).real])
+def test_so_do_operations_that_only_xla_has(add):
+    assert jb.simulate(auditing(add), TENTHS, steps=LONG, runs=1, engine="xla")["optimal_pulls"].item() == LONG
+
+
+@pytest.mark.slow
+def test_a_long_rollout_can_be_transformed_in_any_order():
+    class Discounting(Always):
+        scale: float = 1.0
+
+        def init(self, key, spec):
+            return jnp.zeros(2)
+
+        def update(self, key, state, obs, arm, reward):
+            return state.at[arm].set(state[arm] + self.scale**2 * reward)
+
+    def mean(scale):
+        return jb.rollout(Discounting(0, scale), TENTHS, KEY, LONG).state[0] / LONG
+
+    scales, jitted = jnp.array([1.0, 2.0]), jax.jit(mean)
+    for slope in jax.grad(mean), jax.grad(jitted), jax.jacfwd(jitted):
+        np.testing.assert_allclose(jax.jit(jax.vmap(slope))(scales), 0.2 * scales, rtol=1e-6)
+    assert jax.hessian(mean)(3.0) == pytest.approx(0.2, rel=1e-6)
 
 
 def test_a_long_run_starts_as_a_short_one_does():

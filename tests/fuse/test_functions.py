@@ -67,3 +67,9 @@ def test_float32_powers_are_rounded_correctly():
     rng = np.random.default_rng(0)
     x, y = np.float32(10 ** rng.uniform(-3, 3, 10_000)), np.float32(rng.uniform(-10, 10, 10_000))
     np.testing.assert_allclose(fused(lax.pow, x, y), x.astype(float) ** y, rtol=0.501 * np.finfo(np.float32).eps)
+
+
+@pytest.mark.parametrize("name", ["log1p", "expm1", "tanh", "sqrt", "erf_inv"])
+def test_zero_keeps_its_sign(name):
+    """A sampler may divide by it, and loop for ever on the wrong infinity."""
+    assert np.signbit(fused(getattr(lax, name), np.float32([0.0, -0.0]))).tolist() == [False, True]

@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 import jaxbandit as jb
 from jaxbandit.core import describing
 from jaxbandit.engine import crew, journal, store
+from jaxbandit.results.agreement import difference
 from jaxbandit.simulation import fingerprints
-from tests.helpers import Optimist, cut_finely
+from tests.helpers import Optimist, choosing, cut_finely
 
 ENV = jb.envs.BernoulliTestbed(3)
 POLICIES = jb.sweep(jb.EpsilonGreedy, epsilon=[0.1, 0.3])
@@ -161,7 +162,7 @@ def test_changed_code_is_refused_even_in_what_it_reads(tmp_path, monkeypatch):
 
 
 def upgrade(monkeypatch, release=fingerprints.VERSIONS["jaxbandit"]):
-    monkeypatch.setattr(fingerprints, "libraries", lambda: f"{release} with other code")
+    monkeypatch.setattr(fingerprints, "libraries", lambda: f"{release} other-code")
 
 
 def exploring_more(self, obs):
@@ -215,6 +216,36 @@ def test_settings_that_an_earlier_release_described_less_fully_are_matched(tmp_p
     assert pulls == 2 * 128 * 200
     xr.testing.assert_identical(results, simulate(policies, runs=2500)[0])
     assert simulate(policies[::-1], runs=2500, checkpoint=tmp_path)[1] == 0
+
+
+def test_plain_settings_are_never_matched_by_label(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        upgrade(earlier, "0.2.0")
+        simulate({"mine": jb.EpsilonGreedy(0.1)}, checkpoint=tmp_path)
+    with pytest.raises(jb.CheckpointError, match="which this study lacks"):
+        simulate({"mine": jb.EpsilonGreedy(0.100001)}, runs=99, checkpoint=tmp_path)
+
+
+def test_an_edit_that_reaches_few_runs_is_not_taken_for_rounding(tmp_path, monkeypatch):
+    def rarely(arm):
+        return choosing(lambda key, t: jnp.where(jax.random.key_data(key)[2] % 32 == 0, arm, 0))  # word 2 is the run
+
+    with monkeypatch.context() as earlier:
+        upgrade(earlier, "0.2.0")
+        simulate(rarely(1), runs=2500, checkpoint=tmp_path)
+    with pytest.warns(UserWarning, match="Scripted on .* starts again"):
+        results, _ = simulate(rarely(2), runs=2600, checkpoint=tmp_path)
+    xr.testing.assert_identical(results, simulate(rarely(2), runs=2600)[0])
+
+
+def test_a_later_release_may_carry_on_with_another_engine(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        upgrade(earlier, "0.2.0")
+        before, _ = simulate(engine="xla", checkpoint=tmp_path)
+    assert simulate(checkpoint=tmp_path)[0].equals(before)
+    with pytest.warns(UserWarning, match="other library versions"):
+        results, _ = simulate(runs=999, checkpoint=tmp_path)
+    assert difference(results, simulate(runs=999)[0]) is None
 
 
 def test_a_checkpoint_of_format_1_opens(tmp_path):

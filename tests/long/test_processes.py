@@ -42,7 +42,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its back
 journal.SAVE_SECONDS, journal._SAVE_RATIO, crew.COPY_SECONDS, dealing.COPY_SECONDS = 0, 0, 0, 0
 if steps := int(os.environ.get("DAWDLE", 0)):
     chunk_from, crew.cores, dealing.cores = schedule.chunk_from, lambda: 2, lambda: 2
-    schedule.chunk_from = lambda *arguments: time.sleep(0.08) or chunk_from(*arguments[:-1], steps)
+    schedule.chunk_from = lambda *arguments: time.sleep(0.08) or chunk_from(*arguments[:-1], arguments[-1] and steps)
 main()
 """
 

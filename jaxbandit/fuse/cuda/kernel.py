@@ -20,7 +20,7 @@ from jaxbandit.fuse.optimiser import machine_for, optimised
 from jaxbandit.fuse.passes.invariants import drop_unchanged_carries
 from jaxbandit.fuse.passes.late_loads import load_late
 from jaxbandit.fuse.passes.placement import index_in_memory
-from jaxbandit.fuse.passes.ratios import divide_without_checks
+from jaxbandit.fuse.passes.ratios import avoid_slow_division
 from jaxbandit.fuse.passes.selects import index_by_selects
 from jaxbandit.fuse.passes.subnormals import flush_float64
 from jaxbandit.fuse.program import Buffer
@@ -39,7 +39,7 @@ PASSES = (
     functools.partial(index_in_memory, most_bytes=_INDEXED_BYTES),
     index_by_selects,
     load_late,
-    divide_without_checks,
+    avoid_slow_division,
     flush_float64,
 )
 _FLUSHING = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'

@@ -1,4 +1,4 @@
-"""Spells out float32 ratios for a GPU, whose own division branches to check the range of its operands."""
+"""Keeps float32 division off a GPU's slow path, which it branches to when an operand is out of the usual range."""
 
 from collections.abc import Callable
 
@@ -9,17 +9,21 @@ from jaxbandit.fuse.passes.rewrite import Rewrite
 from jaxbandit.fuse.program import Program, Statement, Value
 
 
-def divide_without_checks(program: Program) -> None:
+def avoid_slow_division(program: Program) -> None:
     _Ratios(program).run()
 
 
 class _Ratios(Rewrite):
     def statement(self, statement: Statement, begin: Callable[[], object] = tuple) -> None:
-        if not (isinstance(statement, Value) and statement.op == "ratio" and statement.dtype == np.float32):
+        if not (isinstance(statement, Value) and statement.op in ("div", "ratio") and statement.dtype == np.float32):
             super().statement(statement)
             return
-        # A step of Newton's method on the reciprocal, and one on the quotient, round it correctly.
         above, below = self.all_new(statement.args)
+        if statement.op == "div":  # of such operands only 0 is common, as an arm's total reward
+            quotient = above.equals(0).select(1, above) / below
+            self.replace([statement], [above.equals(0).select(above * quotient, quotient)])
+            return
+        # A step of Newton's method on the reciprocal, and one on the quotient, round it correctly.
         rough = below.apply("rough_reciprocal")
         reciprocal = multiply_add(rough, multiply_add(-below, rough, 1), rough)
         quotient = above * reciprocal
