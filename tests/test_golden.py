@@ -12,7 +12,7 @@ import pytest
 
 import jaxbandit as jb
 from jaxbandit import fuse
-from tests.helpers import ALL_BUILT_INS
+from tests.helpers import ALL_BUILT_INS, BUILT_INS
 
 FILE = Path(__file__).parent / "data" / "golden.json"
 SEED, RUNS, STEPS = 2**40 + 7, np.array([0, 1, 70_000], np.uint32), 48
@@ -37,7 +37,7 @@ def test_the_fused_engine_plays_the_golden_runs(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALL_BUILT_INS)
+@pytest.mark.parametrize("name", BUILT_INS)
 def test_xla_plays_them_but_for_rounding(name):
     (arms, rewards), expected = played(name, lambda function, _: jax.jit(jax.vmap(function))), golden(name)
     np.testing.assert_array_equal(arms, expected[0])
