@@ -12,6 +12,7 @@ import re
 
 import greenlet
 import jax
+import jax.numpy as jnp
 import llvmlite.binding as llvm
 import numpy as np
 
@@ -104,15 +105,20 @@ def launch(kernel, outputs, inputs):
     """Stands in for `CudaKernel.launch`. Outputs start as rubbish, as on a GPU, and lie between fences."""
     function, _ = _compiled(kernel.module, len(inputs) + len(outputs))
 
-    def run(*inputs):
+    def run(blocks, *inputs):
         inputs = [np.array(x, order="C") for x in inputs]
-        fenced = [np.full(x.size * x.dtype.itemsize + 2 * _FENCE, _POISON, np.uint8) for x in outputs]
-        results = [
-            memory[_FENCE:-_FENCE].view(x.dtype).reshape(x.shape) for memory, x in zip(fenced, outputs, strict=True)
-        ]
+        fenced = [np.full(size + 2 * _FENCE, _POISON, np.uint8) for size in sizes]
+        results = [memory[_FENCE:-_FENCE] for memory in fenced]
         pointers = [array.ctypes.data for array in (*inputs, *results)]
-        _THREAD.submit(_run_blocks, function, kernel.blocks(inputs[0]), pointers).result()
+        _THREAD.submit(_run_blocks, function, blocks, pointers).result()
         assert all((memory[:_FENCE] == _POISON).all() and (memory[-_FENCE:] == _POISON).all() for memory in fenced)
         return results
 
-    return jax.pure_callback(run, list(outputs), *inputs)
+    # Only bytes cross, since JAX calls back later and on another thread, where 64-bit types may be switched off.
+    sizes = [x.size * x.dtype.itemsize for x in outputs]
+    results = jax.pure_callback(
+        functools.partial(run, kernel.blocks(inputs[0])),
+        [jax.ShapeDtypeStruct((size,), np.uint8) for size in sizes],
+        *(jnp.ravel(x).view(np.uint8) for x in inputs),
+    )
+    return [memory.view(x.dtype).reshape(x.shape) for memory, x in zip(results, outputs, strict=True)]

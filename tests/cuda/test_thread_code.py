@@ -1,7 +1,5 @@
 """The code that a GPU thread runs: on the CPU by emulation, and on a GPU if there is one."""
 
-import contextlib
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -64,15 +62,6 @@ def assert_same_runs(first, second):
     xr.testing.assert_allclose(first, second, rtol=1e-4, atol=1e-5)
 
 
-@contextlib.contextmanager
-def x64_everywhere(enabled=True):
-    jax.config.update("jax_enable_x64", enabled)  # not just in this thread, since the emulator runs on one of JAX's
-    try:
-        yield
-    finally:
-        jax.config.update("jax_enable_x64", False)
-
-
 @pytest.mark.parametrize(
     "pair", [*ALL_BUILT_INS.values(), (Windowed(), jb.envs.GaussianTestbed(30))], ids=[*ALL_BUILT_INS, "own"]
 )
@@ -85,7 +74,7 @@ def test_threads_play_the_runs_that_lanes_do(pair, on_threads):
 @pytest.mark.parametrize("policy", [jb.IMED(discount=0.9), jb.EpsilonGreedy(discount=0.5)], ids=["IMED", "greedy"])
 def test_totals_that_fade_below_the_normal_numbers(policy, x64, on_threads):
     pair, options = (policy, jb.envs.Bernoulli([0.001, 0.002, 0.003])), {"steps": 9000, "runs": 64, "record": 5}
-    with x64_everywhere(x64):
+    with jax.enable_x64(x64):
         assert_same_runs(on_threads(*pair, **options), on_the_cpu(*pair, **options))
 
 
@@ -117,7 +106,7 @@ def test_the_size_of_launches_and_chunks_changes_no_bit(on_threads, monkeypatch)
 
 
 def test_float64(on_threads):
-    with x64_everywhere():
+    with jax.enable_x64(True):
         xr.testing.assert_allclose(*(run(*SWEEP, steps=12, runs=70) for run in (on_threads, on_the_cpu)), rtol=1e-9)
 
 
@@ -181,7 +170,7 @@ def test_a_gpus_logarithms_and_normals_are_the_cpus_for_every_input():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_warp_pools_outputs_of_any_shape(shape, dtype, gpu):
     values = np.random.default_rng(0).integers(-99, 99, (3, *shape, 32)).astype(dtype)
-    with x64_everywhere():
+    with jax.enable_x64(True):
         source = Source(lambda _, rows: (lax.map(jnp.negative, rows), ()), (), values[0, ..., 0])
         moments, _ = jax.jit(CudaKernel(source))(np.array([32, 0, 5]), (), values)
     for group, count in (0, 32), (2, 5):
