@@ -15,9 +15,10 @@ from jaxbandit.core.base import Policy
 from jaxbandit.core.errors import InputError
 from jaxbandit.results.checking import restored
 from jaxbandit.results.comparison import compare
-from jaxbandit.results.files import replacing, save
+from jaxbandit.results.files import save
 from jaxbandit.results.summary import summary, tails
 from jaxbandit.results.tables import FORMATS, export
+from jaxbandit.results.writing import replacing
 
 
 def tables(results: xr.Dataset, baseline: str | int | Policy | None) -> dict[str, Callable[[], pd.DataFrame]]:

@@ -1,6 +1,6 @@
-"""A/B test or bandit? A planner that simulates each design with your own numbers."""
+"""A/B test or bandit? A planner that simulates each design with your own numbers, and a readout for the results."""
 
-from jaxbandit.ab.past import read_csv
-from jaxbandit.ab.study import Study, plan
+import lazy_loader
 
-__all__ = ["Study", "plan", "read_csv"]
+# A readout needs neither the policies nor the compiler.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,80 +1,217 @@
 """What a plan's numbers mean, in plain sentences."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from jaxbandit.ab.world import World
+from jaxbandit.ab import choice, split_check, wording
+from jaxbandit.ab.wording import amount, percent, probability
+from jaxbandit.reading.column import listed
+
+if TYPE_CHECKING:
+    from jaxbandit.ab.study import Study
 
 
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+def _has_a_difference(study: "Study") -> bool:
+    return study.world.posterior is not None or bool(study.world.benefits(study.timeline.visitors).any())
 
 
-def _share(value: float) -> str:
-    return "over 99%" if value >= 0.995 else f"{value:.0%}" if value >= 0.095 else f"{value:.1%}"
+def _reaching(study: "Study") -> pd.DataFrame:
+    return choice.reaching(study.table, study.designs, study.power or 1, study.timeline.visitors)
+
+
+def candidates(study: "Study") -> list[str]:
+    """Return the designs that lose least among those with enough power, or failing that, those that need fewest visitors."""
+    if study.power is None or not _has_a_difference(study):
+        return []
+    least_loss = choice.as_good_as_the_best(_reaching(study), "conversions_lost")
+    return least_loss or choice.as_good_as_the_best(study.table, "visitors_needed")
+
+
+def _length(study: "Study", visitors: float, error: float = 0) -> str:
+    text = f"about {_rough(visitors)} visitors" if error else f"{visitors:,.0f} visitors"
+    if not study.daily_visitors:
+        return text
+    days = math.ceil(round(visitors / study.daily_visitors, 6))
+    return f"{text} ({days:,} day{'s' * (days != 1)})"
 
 
 def _rough(visitors: float) -> str:
     return f"{float(f'{visitors:.2g}'):,.0f}"
 
 
-def written(
-    table: pd.DataFrame, world: World, names: Sequence[str], visitors: int, alpha: float, power: float | None
-) -> str:
-    means, unit = world.means_over(0, visitors), "conversions" if world.stds is None else "units of the metric"
-    is_known = world.evidence is None
-    if is_known and np.ptp(world.means) == np.ptp(world.drift) == 0:
-        opening = ["The variants are equally good, so there is no difference to find, and power is only chance."]
-    elif is_known and np.isclose(means[1:].max(), means[0], rtol=1e-12, atol=0):
-        opening = [*_costs(table, names[0], unit, visitors)]
-        opening += ["The test is of the best challenger, which on average equals the control, so power is only chance."]
+def unit(study: "Study") -> str:
+    if study.world.stds is not None:
+        return "units of the metric"
+    return "conversions" if study.world.sign > 0 else "good outcomes"
+
+
+def variants(study: "Study") -> Iterator[str]:
+    """Yield a line for each."""
+    means, is_rate, past = study.world.means[:, 0], study.world.stds is None, study.past
+    for place, name in enumerate(study.names):
+        facts, lift = [], means[place] - means[0]
+        if past is not None and study.chance_best is not None:
+            facts += [
+                f"{wording.level(past.seen.means[place].item(), is_rate)} in {past.seen.visitors[place].item():,.0f} past visitors"
+            ]
+            facts += [f"{probability(study.chance_best.iloc[place])} likely to be best"]
+        if study.world.posterior is None:
+            relative = f", or {100 * lift / abs(means[0]):+.3g}%" if means[0] else ""
+            change = f" ({wording.difference(lift, is_rate)}{relative})" if lift else ""
+            facts += [f"{'planned at ' * bool(facts)}{wording.level(means[place], is_rate)}{change}"]
+        yield f"{name}{' (control)' * (place == 0)}: {'; '.join(facts)}"
+
+
+def summary(study: "Study") -> pd.DataFrame:
+    table = study.table
+    columns = {
+        "Lost": table["conversions_lost"].map(amount),
+        "Power": table["power"].map(probability),
+        "Wrong winner": table["wrong_winner"].map(probability),
+        "False positives": table["false_positives"].map(probability) + np.where(table["keeps_level"], "", " (!)"),
+    }
+    if study.power is not None:
+        sizes = zip(table["visitors_needed"], table["visitors_needed_sem"], strict=True)
+        columns["Days needed" if study.daily_visitors else "Visitors needed"] = [_size(study, *size) for size in sizes]
+    columns["Rule"] = [str(design.rule) for design in study.designs.values()]
+    return pd.DataFrame(columns, table.index).rename_axis("Design")
+
+
+def key(study: "Study") -> str:
+    """Explain the summary's columns."""
+    needed = f" The length needed is for {percent(study.power)} power." if study.power else ""
+    return f"Means over {study.runs:,} simulated experiments. Losses are in {unit(study)}.{needed}"
+
+
+def _size(study: "Study", visitors: float, error: float) -> str:
+    if not math.isfinite(visitors):
+        return "too many"
+    if study.daily_visitors:
+        return f"{math.ceil(round(visitors / study.daily_visitors, 6)):,}"
+    return _rough(visitors) if error else f"{visitors:,.0f}"
+
+
+def rule_of(study: "Study", name: str) -> str:
+    design, is_rate = study.designs[name], study.world.stds is None
+    rule, is_even = design.rule, np.ptp(study.split) == 0
+    steady = "Split the visitors " + ("evenly" if is_even else " / ".join(map(percent, study.split)))
+    split = {
+        "thompson": "Split each batch by Thompson sampling",
+        "thompson_floor": f"Split each batch by Thompson sampling, with at least {percent(study.floor)} for each variant",
+        "thompson_control": f"Give the control {percent(study.control_share or 0)}, and split the rest by Thompson sampling",
+        "top_two": "Split each batch by top-two Thompson sampling",
+    }.get(name, steady)
+    when = (
+        "at the end"
+        if math.isinf(design.test_visitors)
+        else f"once, on the first {_length(study, design.test_visitors)}"
+    )
+    if rule.effect is not None:
+        tuned = wording.difference(rule.effect, is_rate).removeprefix("+")
+        test = f"its sequential probability ratio, tuned to a lift of {tuned}, is above {math.exp(rule.threshold):.4g}"
+        test += ", with the lift estimated within batches" * (rule.weighting != "pooled")
     else:
-        opening = [*_costs(table, names[int(means.argmax())], unit, visitors), *_choice(table, unit, visitors, power)]
-    doubt = ["The past rates are uncertain, so each figure is an average over the rates that they allow."]
-    return " ".join([*opening, *_warnings(table, alpha), *doubt * (world.evidence is not None)])
-
-
-def _costs(table: pd.DataFrame, best: str, unit: str, visitors: int) -> Iterator[str]:
-    fixed, bandit = table.loc["fixed"], table.loc["thompson"]
-    yield (
-        f"Over {visitors:,} visitors, a fixed split loses {_amount(fixed.conversions_lost)} {unit} against always "
-        f"serving the best variant ({best}), and its power is {_share(fixed.power)}."
-    )
-    yield (
-        f"Thompson sampling loses {_amount(bandit.conversions_lost)}, with a power of {_share(bandit.power)}, and "
-        f"ends on the best variant in {_share(bandit.picks_best)} of experiments."
+        test = f"its {'batch-weighted ' * (rule.weighting != 'pooled')}|z| is above {rule.threshold:.2f}"
+    after = " Stop when there is a winner, and serve it." if design.peeks else " Then serve the leader."
+    return (
+        f"{split}. Test {'after every batch' if design.peeks else when}: a challenger differs from the control if {test}."
+        + after * (design.peeks or math.isfinite(design.test_visitors))
     )
 
 
-def _choice(table: pd.DataFrame, unit: str, visitors: int, power: float | None) -> Iterator[str]:
-    if power is None:
+def _readout_command(study: "Study", name: str) -> str:
+    rule, words = study.designs[name].rule, ["jaxbandit readout FILE"]
+    words += [f"--daily-looks --lift {rule.effect:.4g}"] if rule.effect is not None else []
+    if rule.weighting != "pooled":
+        words += ["--split adaptive", *[f"--floor {study.floor:g}"] * (name == "thompson_floor")]
+    elif np.ptp(study.split):
+        words += ["--split " + ",".join(f"{share:.4g}" for share in study.split)]
+    words += ["--less-is-better"] * (study.world.sign < 0) + [f"--alpha {study.alpha:g}"] * (study.alpha != 0.05)
+    return " ".join(words)
+
+
+def paragraphs(study: "Study") -> Iterator[str]:
+    if _has_a_difference(study):
+        yield " ".join([*_recommendation(study), *_costs(study)])
+        if name := study.recommended:
+            yield f"The rule for {name}: {study.rules[name]} To apply it, run: {_readout_command(study, name)}"
+        yield " ".join(_findings(study, study.recommended or "fixed"))
+    else:
+        yield "The variants are equally good on average, so there is no difference to find, and power is only chance."
+    if cautions := [*_cautions(study)]:
+        yield " ".join(cautions)
+
+
+def _recommendation(study: "Study") -> Iterator[str]:
+    if study.power is None:
         return
-    sound = table.drop("peeking")  # its losses are those of a test that does not keep its level
-    powers = sound["power"].mask(sound.index == "sequential", sound["uncalibrated_power"])
-    if not (enough := sound[powers >= power]).empty:
-        name = enough["conversions_lost"].idxmin()
-        yield f"Of the designs that reach {power:.0%} power, {name} loses the fewest {unit}."
-    elif math.isfinite(least := sound["visitors_needed"].min()):
-        name = sound["visitors_needed"].idxmin()
-        yield f"No design reaches {power:.0%} power with {visitors:,} visitors; {name} needs about {_rough(least)}."
+    wanted, found = f"{percent(study.power)} power", candidates(study)
+    if not found:
+        yield f"No sound design reaches {wanted}, even with many times more visitors."
+    elif _reaching(study).empty:
+        size = _length(study, *study.table.loc[found[0], ["visitors_needed", "visitors_needed_sem"]])
+        yield f"No design reaches {wanted} with {_length(study, study.timeline.visitors)}. Use {found[0]}, which needs {size}."
     else:
-        yield f"No design reaches {power:.0%} power, even with many times more visitors."
+        reason = (
+            "none loses clearly less, and it is the simplest of those that tie" if found[1:] else "it loses the least"
+        )
+        yield f"Use {found[0]}. Of the designs that keep their false-positive level and reach {wanted}, {reason}."
 
 
-def _warnings(table: pd.DataFrame, alpha: float) -> Iterator[str]:
-    inflated = table[table["false_positives"] - 3 * table["false_positives_sem"] > alpha]
-    if not inflated.empty:
-        rates = ", ".join(f"{_share(rate)} for {name}" for name, rate in inflated["false_positives"].items())
+def _costs(study: "Study") -> Iterator[str]:
+    lost, power = study.table["conversions_lost"], study.table["power"]
+    opening = (
+        f"Over {_length(study, study.timeline.visitors)}, a fixed split loses {amount(lost['fixed'])} {unit(study)}"
+    )
+    others = [name for name in dict.fromkeys(["test_then_serve", study.recommended]) if name and name != "fixed"]
+    others = [f"{name} loses {amount(lost[name])}" for name in others if amount(lost[name]) != amount(lost["fixed"])]
+    yield f"{opening} against always serving the best variant{''.join(f'; {each}' for each in others)}."
+    cheapest = choice.as_good_as_the_best(study.table, "conversions_lost")
+    if cheapest and study.recommended not in cheapest:
+        name = cheapest[0]
+        yield f"If you need no proof, {name} loses only {amount(lost[name])}, but its power is {probability(power[name])}."
+
+
+def _findings(study: "Study", name: str) -> Iterator[str]:
+    row, found = study.table.loc[name], study.findings.loc[name].iloc[1:]
+    yield (
+        f"With {name}, the right winner is declared in {probability(row['right_winner'])} of experiments, and a wrong "
+        f"one in {probability(row['wrong_winner'])}."
+    )
+    if study.world.posterior is not None:
+        yield "Those are averages over the true values that the past results allow."
+        for variant, each in found.nlargest(4, "found_better").iterrows():
+            better, worse = probability(each["found_better"]), probability(each["found_worse"])
+            yield f"{variant} is found better than the control in {better}, and worse in {worse}."
+        yield "To plan for the least lift that matters to you, give --lift or --relative-lift."
+    elif not (harmful := found["catches_harm"].dropna()).empty:
+        caught = [f"{variant} in {probability(chance)}" for variant, chance in harmful.items()]
+        yield f"Harm is caught in this share of experiments: {listed(caught, 12)}."
+
+
+def _cautions(study: "Study") -> Iterator[str]:
+    table, level = study.table, percent(study.alpha)
+    broken = table[~table["keeps_level"] & (table["false_positives"] > study.alpha)]
+    if not broken.empty:
+        rates = listed([f"{probability(rate)} for {name}" for name, rate in broken["false_positives"].items()])
+        yield f"(!) Among equal variants, false positives are {rates}, against a level of {level}, so do not use that."
+    fooled = table["pooled_false_positives"][
+        table["keeps_level"]
+        & (table["pooled_false_positives"] - 3 * table["pooled_false_positives_sem"] > 1.2 * study.alpha)
+    ]
+    if not fooled.empty:
         yield (
-            f"With no real difference, the usual z-test finds one more often than its nominal {100 * alpha:g}%: "
-            f"{rates}. Power is given at a threshold that corrects this."
+            f"Never judge an adaptive design by the usual test of its totals: after {fooled.idxmax()}, that gives "
+            f"{probability(fooled.max())} false positives."
         )
-    loose = table[table["lift_coverage"] + 3 * table["lift_coverage_sem"] < 1 - 1.2 * alpha]
-    if not loose.empty:
-        yield (
-            f"The usual {100 * (1 - alpha):g}% interval for the lift misses too often after {', '.join(loose.index)}"
-            f" (it holds in as few as {_share(loose['lift_coverage'].min())}), so do not quote it from those."
-        )
+    if (past := study.past) is not None:
+        visitors, meant = past.seen.visitors, "as planned here" if np.ptp(study.split) else "evenly"
+        p_value = max(split_check.mismatch(visitors, shares[:, None]) for shares in (study.split, 1 + 0 * study.split))
+        yield from wording.wrong_split(visitors[:, 0], p_value, f"{meant} in the past experiment")
+        if past.posterior.stds is not None and past.distributions is None:
+            yield "The metric is simulated as normal, since only its mean and spread are known."
+        yield from past.notes

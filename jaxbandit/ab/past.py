@@ -1,258 +1,110 @@
-"""Reads the results of an earlier experiment from a CSV file."""
+"""An earlier experiment, as the planner takes it."""
 
-import collections
-import csv
-import io
-import itertools
-import os
-import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import webencodings
 
-from jaxbandit.ab import numerals
-from jaxbandit.core.checks import one_of
+from jaxbandit.ab import split_check
+from jaxbandit.ab.counts import Counts
+from jaxbandit.ab.data.options import Reading
+from jaxbandit.ab.data.records import Record, read_record
+from jaxbandit.ab.distribution import Distribution
+from jaxbandit.ab.posterior import Posterior, adjusted
 from jaxbandit.core.errors import InputError
-
-#: The headings that each column is known by, without case, spaces or punctuation.
-_HEADINGS = {
-    "variant": (
-        "variant", "variants", "variantname", "variation", "variationname", "arm", "group", "testgroup", "treatment",
-        "bucket", "version",
-    ),
-    "visitors": (
-        "visitors", "uniquevisitors", "totalvisitors", "users", "totalusers", "visits", "sessions", "participants",
-        "impressions", "trials", "n",
-    ),
-    "conversions": (
-        "conversions", "totalconversions", "conversion", "converted", "successes", "success", "orders", "purchases",
-        "clicks", "clicked", "outcome",
-    ),
-}  # fmt: skip
-_YES = dict.fromkeys(("true", "yes", "y", "t"), 1) | dict.fromkeys(("false", "no", "n", "f"), 0)
-_CONTROLS = ("control", "original", "baseline")
-_TOTALS = ("total", "totals", "subtotal", "sum", "overall")
-_HEADER_LINES = 100
+from jaxbandit.reading.table import Source
 
 
-class _Row(NamedTuple):
-    number: int  # as a spreadsheet shows it
-    cells: dict[str, str]
-
-
-def read_csv(
-    path: str | os.PathLike[str],
-    *,
-    variant_column: str | None = None,
-    visitors_column: str | None = None,
-    conversions_column: str | None = None,
-    value_column: str | None = None,
-    control: str | None = None,
-    encoding: str = "utf-8",
-) -> pd.DataFrame:
-    """Read a file of variant, visitors and conversions, or one with a row for each visitor. Rows of a variant add up.
+def read_csv(path: Source, **options: Any) -> pd.DataFrame:
+    """Read an experiment's results, from a CSV file or a DataFrame, as counts or with a row for each visitor.
 
     Args:
-        variant_column, visitors_column, conversions_column: The columns' headings, if they are not usual ones.
-        value_column: The heading of a continuous metric, in a file with a row for each visitor.
-        control: The variant to put first. By default one named control, original, baseline or A, or else the first.
-        encoding: Of a file with no byte-order mark, such as ``"windows-1252"``.
+        options: How to read it, such as ``control="Old"``, ``where={"country": "FR"}``, ``value_column="spend"`` or
+            ``encoding="windows-1252"``. docs/experiment-data.md lists them, and the shapes that are accepted.
 
     Returns:
-        A row for each variant, with its `visitors` and either its `conversions` or its `mean` and `std`.
+        A row for each variant, the control first, with its `visitors` and either its `conversions` or its `mean` and
+        `std`. Its `attrs` carry what else the planner uses, such as a metric's distribution, for rows that are not edited.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"past results must be the path of a CSV file, not {type(path).__name__}")
-    named = {"variant": variant_column, "visitors": visitors_column, "conversions": conversions_column}
-    if value_column is not None:
-        if visitors_column or conversions_column:
-            raise InputError("a value column is for a file with a row for each visitor, so it goes without the others")
-        named = {"variant": variant_column, "value": value_column}
-    try:
-        table = _totalled(_rows(_text(Path(os.path.expanduser(path)), encoding), named), visitors_column is not None)
-        if len(table) < 2:
-            raise InputError(f"a plan needs at least 2 variants, but it has {table.index.tolist() or 'none'}")
-        return table.loc[_control_first(table.index.tolist(), control)]
-    except (InputError, csv.Error) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _text(path: Path, encoding: str) -> str:
-    try:
-        return webencodings.decode(path.read_bytes(), encoding, errors="strict")[0]
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from error
-    except LookupError as error:
-        raise InputError(f"unknown encoding {encoding!r}") from error
-    except UnicodeDecodeError as error:
-        advice = "save it as CSV UTF-8, or give its encoding, such as windows-1252"
-        raise InputError(f"it is not {encoding} text; {advice}") from error
-
-
-def _option(role: str) -> str:
-    return f"--{role}-column ({role}_column= in Python)"
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[^\w%]|_", "", text.casefold())
-
-
-def _records(text: str, separator: str) -> Iterator[list[str]]:
-    for cells in csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True):
-        yield [" ".join(cell.split()) for cell in cells]
-
-
-def _places(headings: list[str], named: Mapping[str, str | None]) -> dict[str, list[int]]:
-    """Return the columns that could have each role. The role's own name beats its synonyms."""
-    plain, found = [*map(_plain, headings)], {}
-    taken = {_plain(name) for name in named.values() if name is not None}
-    for role, name in named.items():
-        known = [_plain(name)] if name is not None else [each for each in _HEADINGS[role] if each not in taken]
-        known = [role] if role in known and role in plain else known
-        found[role] = [place for place, heading in enumerate(plain) if heading in known]
-    return found
-
-
-def _rows(text: str, named: Mapping[str, str | None]) -> Iterator[_Row]:
-    """Find the header, which also settles the separator, and yield the rows below it."""
-    candidates = [
-        (sum(map(bool, _places(headings, named).values())), -number, sum(map(bool, headings)), separator, headings)
-        for separator in ",;\t|"
-        for number, headings in enumerate(itertools.islice(_records(text, separator), _HEADER_LINES), 1)
-        if any(headings)
+    record = read_record(path, Reading.of(options))
+    whole = record.periods.summed(1)
+    columns = {"visitors": whole.visitors.astype(int), "conversions": whole.totals.astype(int)}
+    if whole.squares is not None:
+        columns = {"visitors": columns["visitors"], "mean": whole.means, "std": np.sqrt(whole.variances)}
+    table = pd.DataFrame({name: values[:, 0] for name, values in columns.items()}, record.names)
+    fair = fair_counts(record)
+    details = [
+        {
+            "row": row,
+            "fair": [part if part is None else part.item() for part in fair.at(place)],
+            "distribution": record.distributions and np.array(record.distributions[place]).tolist(),
+        }
+        for place, row in enumerate(table.to_numpy(float).tolist())
     ]
-    if not candidates:
-        raise InputError("it is empty")
-    _, place, _, separator, headings = max(candidates)
-    columns: dict[str, int] = {}
-    for role, places in _places(headings, named).items():
-        if len(places) > 1:
-            found = " and ".join(repr(headings[place]) for place in places)
-            raise InputError(f"the {role} could be in {found}; name one with {_option(role)}")
-        if not places and (role != "visitors" or named[role]):
-            wanted = f"named {named[role]!r}" if named[role] else f"for the {role}; name it with {_option(role)}"
-            raise InputError(f"there is no column {wanted}. Row {-place} has: {', '.join(headings)[:200]}")
-        columns |= {role: places[0]} if places else {}
-    width = max(n for n, heading in enumerate(headings, 1) if heading)
-    for number, cells in enumerate(itertools.islice(_records(text, separator), -place, None), 1 - place):
-        if not any(cells) or cells == headings or (cells[0].startswith(("#", "```")) and not any(cells[1:])):
-            continue
-        if any(cells[width:]):
-            advice = "put quotes around a number or name that holds the separator"
-            raise InputError(f"row {number} has more cells than the header has headings; {advice}")
-        picked = {role: cells[column] if column < len(cells) else "" for role, column in columns.items()}
-        for role in (role for role, cell in picked.items() if not cell):
-            raise InputError(f"row {number} has no {role}: {separator.join(cells)[:200]}")
-        yield _Row(number, picked)
-
-
-def _count(row: _Row, role: str) -> tuple[int, set[str]]:
-    """Return a cell's count, and the decimal marks that it allows."""
-    text = row.cells[role]
-    if "visitors" not in row.cells and text.casefold() in _YES:
-        return _YES[text.casefold()], {".", ","}
-    if not (found := numerals.as_counts(text)):
-        raise InputError(f"row {row.number}: {role} must be a whole number, not {text!r}")
-    if (count := int(max(found.values()))) < 0:
-        raise InputError(f"row {row.number}: {role} cannot be negative, but is {text}")
-    return count, set(found)
-
-
-def _totalled(rows: Iterator[_Row], is_named: bool) -> pd.DataFrame:
-    """`is_named` says that the user chose the column of visitors."""
-    # Like rows are read once, which makes light of millions of visitors.
-    first_rows: dict[tuple[str, ...], _Row] = {}
-    repeats = collections.Counter[tuple[str, ...]]()
-    for row in rows:
-        first_rows.setdefault(cells := tuple(row.cells.values()), row)
-        repeats[cells] += 1
-    distinct, names = list(first_rows.values()), dict[str, str]()
-    if not distinct:
-        raise InputError("there are no rows below the header")
-    variants = [names.setdefault(row.cells["variant"].casefold(), row.cells["variant"]) for row in distinct]
-    weights = pd.Series(list(repeats.values()), pd.Index(variants, name="variant", dtype=object))
-    if "value" in distinct[0].cells:
-        values, visitors = _values(distinct), weights.groupby(level=0, sort=False).sum()
-        mean = (weights * values).groupby(level=0, sort=False).sum() / visitors
-        squares = (weights * (values - mean[variants].to_numpy()) ** 2).groupby(level=0, sort=False).sum()
-        return pd.DataFrame({"visitors": visitors, "mean": mean, "std": np.sqrt(squares / (visitors - 1))})
-    table = pd.DataFrame(_counts(distinct), weights.index, ["visitors", "conversions"])
-    has_visitors, rows_each = "visitors" in distinct[0].cells, weights.sum() / len(names)
-    if not has_visitors and rows_each == 1:
-        raise InputError(
-            f"it has one row for each variant, but no column of visitors; name that with {_option('visitors')}"
-        )
-    if has_visitors and not is_named and rows_each > 1 and table["conversions"].max() <= 1 < table["visitors"].max():
-        raise InputError(
-            "its conversions are all 0 or 1, as if each row were one visitor, but another column could count "
-            f"visitors. If it does, name it with {_option('visitors')}; if not, remove or rename it"
-        )
-    return _without_total(table.mul(weights, axis=0).groupby(level=0, sort=False).sum())
-
-
-def _counts(rows: list[_Row]) -> Iterator[tuple[int, int]]:
-    marks = {".", ","}
-    for row in rows:
-        visitors, its_marks = _count(row, "visitors") if "visitors" in row.cells else (1, marks)
-        conversions, more_marks = _count(row, "conversions")
-        if not (marks := marks & its_marks & more_marks):
-            raise InputError(f"row {row.number}: the file uses both '.' and ',' to mark thousands or decimals")
-        if visitors > 10**15:
-            raise InputError(f"row {row.number}: {row.cells['visitors']} is too many visitors")
-        if conversions > visitors:
-            if "visitors" in row.cells:
-                raise InputError(
-                    f"row {row.number} has more conversions ({conversions:,}) than visitors ({visitors:,})"
-                )
-            raise InputError(
-                f"row {row.number} has {conversions:,} conversions, but with no column of visitors each row is one "
-                f"visitor. Name that column with {_option('visitors')}, or a continuous metric with {_option('value')}"
-            )
-        yield visitors, conversions
-
-
-def _values(rows: list[_Row]) -> np.ndarray:
-    found = [numerals.readings(row.cells["value"]) for row in rows]
-    marks = {".", ","}
-    for row, readings in zip(rows, found, strict=True):
-        if not (marks := marks & set(readings)):
-            cause = "has another decimal mark than the rows above" if readings else "is not a number"
-            raise InputError(f"row {row.number}: {row.cells['value']!r} {cause}")
-    for row, readings in zip(rows, found, strict=True):
-        if len({readings[mark] for mark in marks}) > 1:
-            both = " or ".join(f"{number.normalize():f}" for number in readings.values())
-            raise InputError(f"row {row.number}: {row.cells['value']} could be {both}; save it with 2 or 4 decimals")
-    return np.array([float(readings[min(marks)]) for readings in found])
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.casefold()) or [""]
-
-
-def _without_total(table: pd.DataFrame) -> pd.DataFrame:
-    for name in table.index[::-1]:
-        is_sum = len(table) > 2 and table.loc[name].equals(table.drop(name).sum())
-        is_so_named = _words(name)[0] in _TOTALS or _plain(name) in ("all", "grandtotal")
-        if is_sum and (is_so_named or _words(name)[0] == "all"):
-            table = table.drop(name)
-        elif is_so_named:
-            raise InputError(
-                f"the row {name!r} is not the sum of the others; remove it, or rename it if it is a variant"
-            )
-        elif is_sum and table.loc[name, "visitors"] > 99 and _words(name)[0] not in _CONTROLS:
-            raise InputError(f"the row {name!r} is the sum of the others; name it Total, or Control if it is that")
+    table.attrs = {"variants": details, "notes": record.notes}
     return table
 
 
-def _control_first(names: list[str], control: str | None) -> list[str]:
-    if control is not None:
-        first = next((name for name in names if name.casefold() == str(control).strip().casefold()), control)
-        one_of("control", first, names)
-    else:
-        likely = [name for usual in _CONTROLS for name in names if _words(name)[0] == usual]
-        first = next(iter([*likely, *(name for name in names if _plain(name) == "a"), names[0]]))
-    return [first, *(name for name in names if name != first)]
+def fair_counts(record: Record) -> Counts:
+    """Sum the periods in a way that a moving split does not bias."""
+    visitors = record.periods.visitors
+    for name in record.names[1:][(visitors[1:] * visitors[0]).sum(axis=1) == 0]:
+        raise InputError(
+            f"{name!r} never ran in the same period as the control, so its lift cannot be told from a change over time"
+        )
+    return adjusted(record.periods) if split_check.moves(visitors) else record.periods.summed(1)
+
+
+def posterior_after(seen: Counts, distributions: list[Distribution] | None) -> Posterior:
+    return Posterior.after(
+        seen, Distribution.mixture(distributions, seen.visitors[:, 0]).rarity if distributions else 0
+    )
+
+
+class Past(NamedTuple):
+    names: pd.Index
+    seen: Counts
+    posterior: Posterior
+    distributions: tuple[Distribution, ...] | None
+    notes: list[str]
+
+    @classmethod
+    def of(cls, source: Source) -> "Past":
+        """Take a table in the form that `read_csv` returns as it is, with its first row as the control."""
+        if isinstance(source, pd.DataFrame) and _has_a_row_for_each_variant(source):
+            plain = source[[name for name in ("visitors", "conversions", "mean", "std") if name in source]]
+            plain = plain.reset_index(drop=True).assign(variant=[f"control {n + 1}" for n in range(len(source))])
+            table = read_csv(plain, control="control 1").set_axis(source.index)
+            known = {tuple(each["row"]): each for each in source.attrs.get("variants", ())}
+            rows = plain.drop(columns="variant").to_numpy(float).tolist()
+            details = [known.get(tuple(row), own) for row, own in zip(rows, table.attrs["variants"], strict=True)]
+            notes = source.attrs.get("notes", [])
+        else:
+            table = read_csv(source)
+            details, notes = table.attrs["variants"], table.attrs["notes"]
+        fair = Counts(
+            *(None if None in part else np.c_[list(part)] for part in zip(*(x["fair"] for x in details), strict=True))
+        )  # type: ignore[arg-type]
+        visitors = table[["visitors"]].to_numpy(float)
+        totals = (
+            table[["conversions"]].to_numpy(float) if fair.squares is None else visitors * table[["mean"]].to_numpy()
+        )
+        own = [Distribution(*np.array(each["distribution"])) for each in details if each["distribution"]]
+        found = own if len(own) == len(details) else None
+        posterior = posterior_after(fair, found)
+        return cls(
+            table.index, Counts(visitors, totals, None), posterior, found and _filled_in(found, visitors[:, 0]), notes
+        )  # type: ignore[arg-type]
+
+
+def _has_a_row_for_each_variant(table: pd.DataFrame) -> bool:
+    has_measures = "visitors" in table and ("conversions" in table or {"mean", "std"} <= set(table))
+    is_all_numbers = all(map(pd.api.types.is_numeric_dtype, table.dtypes)) and "variant" not in table
+    return has_measures and is_all_numbers and table.index.is_unique and table.index.nlevels == 1
+
+
+def _filled_in(distributions: list[Distribution], visitors: np.ndarray) -> tuple[Distribution, ...]:
+    """A variant that has shown too little of its own distribution takes that of all together."""
+    overall = Distribution.mixture(distributions, visitors)
+    pairs = zip(distributions, visitors, strict=True)
+    return tuple(each if each.std > 0 and count >= 10 * overall.rarity else overall for each, count in pairs)

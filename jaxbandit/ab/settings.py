@@ -1,18 +1,43 @@
 """Checks a plan's numbers, and turns them into a World."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from jaxbandit.ab.past import read_csv
+from jaxbandit.ab.data.records import MAX_VARIANTS
+from jaxbandit.ab.past import Past
 from jaxbandit.ab.world import World
 from jaxbandit.core.checks import FINITE, POSITIVE, Interval, whole_number
 from jaxbandit.core.errors import InputError
 from jaxbandit.core.settings import as_floats
 
-MAX_VARIANTS, MAX_VISITORS, MAX_BATCHES, MAX_RUNS = 50, 10**10, 10_000, 10_000_000
+Numbers: TypeAlias = Sequence[float] | Mapping[str, float] | np.ndarray
+
+
+def check_alpha(alpha: Any) -> None:
+    Interval(1e-4, 0.5)("alpha", alpha)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def floor_for(floor: Any, variants: int) -> float:
+    floor = min(0.1, 0.5 / variants) if floor is None else floor
+    Interval(0, 1 / variants)(f"with {variants} variants, floor", floor)
+    return float(floor)
+
+
+def split_for(split: Any, names: list[str]) -> np.ndarray:
+    """Take shares, percentages or a ratio such as 2 to 1."""
+    if split is not None and np.ndim(split) == 0 and not isinstance(split, Mapping):
+        raise InputError(f"split must have a share for each of the {len(names)} variants, not {split!r}")
+    shares = _per_variant("split", 1 if split is None else split, POSITIVE, names)
+    return shares / shares.sum()
 
 
 def _rate(name: str, value: Any) -> None:
@@ -43,62 +68,94 @@ def _per_variant(name: str, given: Any, check: Any, names: list[str] | None = No
     return np.array(values, float)
 
 
-def _from_past(past: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    is_continuous = "mean" in past
-    if missing := [name for name in ("visitors", "std" if is_continuous else "conversions") if name not in past]:
-        raise InputError(f"past lacks the column {missing[0]!r}; make it with jb.ab.read_csv")
-    visitors = _per_variant("past", past["visitors"].tolist(), lambda name, value: FINITE(f"{name}: visitors", value))
-    for name, count in zip(past.index, visitors, strict=True):
-        whole_number(f"the past visitors of {name!r}", count, 2 if is_continuous else 1, 2**53)
-    if is_continuous:
-        return (
-            _per_variant("past mean", past["mean"].tolist(), FINITE),
-            _per_variant("past std", past["std"].tolist(), POSITIVE),
-            visitors,
-        )
-    conversions = _per_variant("past conversions", past["conversions"].tolist(), Interval(low=0))
-    return _per_variant("past rate", conversions / visitors, _rate), None, visitors
+class Variants(NamedTuple):
+    """What the user has said of them."""
 
+    rates: Any
+    means: Any
+    stds: Any
+    past: Past | None
+    baseline: Any
+    lift: Any
+    relative_lift: Any
+    count: Any
+    names: Any
+    drift: Any
+    sign: int
 
-def world_of(
-    rates: Any, means: Any, stds: Any, past: Any, drift: Any, names: Any, visitors: int
-) -> tuple[World, list[str]]:
-    """Return the world and the variants' names."""
-    sources = {
-        name: value for name, value in {"rates": rates, "means": means, "past": past}.items() if value is not None
-    }
-    if len(sources) != 1:
-        raise InputError(f"give one of rates, means or past results, not {' and '.join(sources) or 'none'}")
-    if (means is None) != (stds is None):
-        raise InputError("means and stds go together")
-    (given,), evidence = sources.values(), None
-    if past is not None:
-        given = past if isinstance(past, pd.DataFrame) else read_csv(past)
-        centres, spreads, evidence = _from_past(given)
-    else:
-        centres = _per_variant("rates", rates, _rate) if means is None else _per_variant("means", means, FINITE)
-    names = _names(names, given, centres.size)
-    if past is None:
-        spreads = None if means is None else _per_variant("stds", stds, POSITIVE, names)
-    changes = _per_variant("drift", drift, FINITE, names)
-    for number, end in enumerate(centres + changes if spreads is None else ()):
-        _rate(f"with its drift, the rate of variant {number}", round(float(end), 12))
-    if spreads is None and evidence is None and not changes.any() and np.ptp(centres) == 0 and centres[0] in (0, 1):
-        raise InputError(f"every rate is {centres[0]:g}, so there is nothing to test")
-    return World(centres, spreads, changes, visitors, evidence), names
+    def world(self) -> tuple[World, list[str]]:
+        """Return the world, with a span of 1, and the variants' names."""
+        self._check_what_goes_together()
+        past, posterior, spreads = self.past, None, None
+        if past is not None:
+            posterior = past.posterior
+            centres, spreads = posterior.means[:, 0], posterior.stds
+        elif self.baseline is not None:
+            (_rate if self.stds is None else FINITE)("baseline", self.baseline)
+            count = len(self.names) if self.count is None and isinstance(self.names, list | tuple) else self.count
+            centres = np.full(
+                whole_number("variants", 2 if count is None else count, 2, MAX_VARIANTS), float(self.baseline)
+            )
+        elif self.rates is not None:
+            centres = _per_variant("rates", self.rates, _rate)
+        else:
+            centres = _per_variant("means", self.means, FINITE)
+        names = self._names(len(centres))
+        if self.stds is not None:
+            spreads = _per_variant("stds", self.stds, POSITIVE, names)[:, None]
+        distributions = None if past is None else past.distributions
+        if self.lift is not None or self.relative_lift is not None:
+            lifted = 1 if posterior is None else 1 + int(posterior.chance_best(self.sign)[1:].argmax())
+            centres, posterior = self._lifted(centres[0], len(centres), lifted, spreads is None), None
+            if past is not None and spreads is not None:  # all are like the control, but for the lift
+                spreads, distributions = spreads[[0] * len(names)], distributions and distributions[:1] * len(names)
+        changes = _per_variant("drift", self.drift, FINITE, names)
+        for number, end in enumerate(centres + changes if spreads is None else ()):
+            _rate(f"with its drift, the rate of variant {number}", round(float(end), 12))
+        if spreads is None and not changes.any() and np.ptp(centres) == 0 and centres[0] in (0, 1):
+            raise InputError(f"every rate is {centres[0]:g}, so there is nothing to test")
+        return World(centres[:, None], spreads, changes[:, None], 1, self.sign, posterior, distributions), names
 
+    def _check_what_goes_together(self) -> None:
+        given = [name for name in ("rates", "means", "past", "baseline") if getattr(self, name) is not None]
+        lifts = [name for name in ("lift", "relative_lift") if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise InputError(
+                f"give one of rates, means or past results, or a baseline; not {' and '.join(given) or 'none'}"
+            )
+        if given != ["baseline"] and (self.means is None) != (self.stds is None):
+            raise InputError("means and stds go together")
+        if len(lifts) > 1 or (given == ["baseline"] and not lifts):
+            raise InputError("give the least lift worth finding, as one of lift (a difference) or relative_lift")
+        if lifts and given[0] in ("rates", "means"):
+            raise InputError(f"{lifts[0]} goes with a baseline or past results, since {given[0]} already give the lift")
+        if self.count is not None and given != ["baseline"]:
+            raise InputError("variants goes with a baseline")
 
-def _names(names: Any, source: Any, variants: int) -> list[str]:
-    if names is None:
-        letters = [chr(ord("A") + n % 26) * (1 + n // 26) for n in range(variants)]
-        names = (
-            source.index
-            if isinstance(source, pd.DataFrame | pd.Series)
-            else source
-            if isinstance(source, Mapping)
-            else letters
-        )
-    texts = [str(name) for name in names] if np.iterable(names) and not isinstance(names, str) else []
-    if len(set(texts)) != len(texts) or len(texts) != variants:
-        raise InputError(f"names must be {variants} different names, one for each variant, not {names!r}")
-    return texts
+    def _lifted(self, baseline: float, variants: int, lifted: int, is_rate: bool) -> np.ndarray:
+        """Only one challenger has the lift, since that is the hardest case to find."""
+        name, given = ("lift", self.lift) if self.relative_lift is None else ("relative_lift", self.relative_lift)
+        FINITE(name, given)
+        lift = given if self.relative_lift is None else given * abs(baseline)
+        if lift == 0:
+            raise InputError(f"{name} must give a difference other than 0")
+        centres = np.full(variants, baseline)
+        centres[lifted] = float(f"{baseline + (lift if self.sign > 0 else -abs(lift)):.15g}")
+        if is_rate and not 0 <= centres[lifted] <= 1:
+            raise InputError(
+                f"a {name} of {given:g} takes the rate from {baseline:g} to {centres[lifted]:g}; write 2% as 0.02"
+            )
+        return centres
+
+    def _names(self, variants: int) -> list[str]:
+        names, source = self.names, self.means if self.rates is None else self.rates
+        if names is None and self.past is not None:
+            names = self.past.names
+        elif names is None and isinstance(source, Mapping | pd.Series):
+            names = source.keys()
+        elif names is None:
+            names = [chr(ord("A") + n % 26) * (1 + n // 26) for n in range(variants)]
+        texts = [str(name) for name in names] if np.iterable(names) and not isinstance(names, str) else []
+        if len(set(texts)) != len(texts) or len(texts) != variants:
+            raise InputError(f"names must be {variants} different names, one for each variant, not {names!r}")
+        return texts

@@ -1,15 +1,18 @@
-"""One design, played batch by batch in many experiments at once."""
+"""Designs played batch by batch, in many experiments at once."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandit.ab import statistics
+from jaxbandit.ab.counts import Counts
 from jaxbandit.ab.designs import Design
-from jaxbandit.ab.world import Counts, World
+from jaxbandit.ab.lifts import Lifts
+from jaxbandit.ab.world import World
 
 
 class Timeline(NamedTuple):
@@ -22,89 +25,87 @@ class Timeline(NamedTuple):
         return [*range(self.batch, self.visitors, self.batch), self.visitors]
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """The results of the first `visitors`."""
+
+    visitors: int
+    counts: Counts
+    by_batch: Lifts | None
+
+    @functools.cached_property
+    def lifts(self) -> Lifts:
+        return Lifts.of(self.counts, "pooled") if self.by_batch is None else self.by_batch
+
+
 class Stretch(NamedTuple):
     """Part of a batch, or all of one."""
 
     start: int
-    stop: int
     means: np.ndarray
     split: np.ndarray
-    counts: Counts  # of all visitors so far
-    #: What has arrived, if this ends a batch and anything has; and how many visitors that covers.
-    news: tuple[Counts, int] | None
+    so_far: Evidence
+    #: What has arrived, if this ends a batch and anything has.
+    news: Evidence | None
 
 
 def stretches(
     design: Design, world: World, timeline: Timeline, stops: Sequence[int], rng: np.random.Generator
 ) -> Iterator[Stretch]:
-    """Play on to the end, whatever the test says. `stops` must hold the end of every batch."""
+    """Play on to the end, whatever the test says. If the split adapts, `stops` must hold the end of every batch."""
     seen = counts = world.nothing()
-    on_the_way: collections.deque[tuple[Counts, int]] = collections.deque()
+    on_the_way: collections.deque[Evidence] = collections.deque()
+    this_batch, earlier_batches, by_batch = None, None, None
     for start, stop in itertools.pairwise([0, *stops]):
-        split, means, news = design.split(seen, start, stop, rng), world.means_over(start, stop), None
-        counts = counts.joined(world.visited(split, means, rng))
+        split, means, news = design.allocation(seen, start, stop, rng), world.means_over(start, stop), None
+        counts = counts.joined(new := world.visited(split, means, rng))
+        if design.rule.weighting != "pooled":
+            this_batch = new if this_batch is None else new.joined(this_batch)
+            by_batch = Lifts.of(this_batch, design.rule.weighting)
+            by_batch = by_batch if earlier_batches is None else by_batch.joined(earlier_batches)
+        so_far = Evidence(stop, counts, by_batch)
         if stop % timeline.batch == 0:
-            on_the_way.append((counts, stop))
+            this_batch, earlier_batches = None, by_batch
+            on_the_way.append(so_far)
             if len(on_the_way) > timeline.delay:
-                seen, _ = news = on_the_way.popleft()
-        yield Stretch(start, stop, means, split, counts, news)
+                seen = (news := on_the_way.popleft()).counts
+        yield Stretch(start, means, split, so_far, news)
 
 
-def statistic_over_time(
-    design: Design, timeline: Timeline, stops: Sequence[int], world: World, rng: np.random.Generator
-) -> np.ndarray:
-    """Return the statistic that would decide each run if it ended at each of `stops`, with shape (stops, runs)."""
-    rows, highest = [], -np.inf
-    for stretch in stretches(design, world, timeline, stops, rng):
-        if design.stops and stretch.news:
-            highest = np.maximum(highest, design.statistic(stretch.news[0]))
-        rows.append(np.maximum(highest, design.statistic(stretch.counts)))
-    return np.array(rows, np.float32)
+class Decision:
+    """One design's findings in each experiment, as its evidence comes in.
+
+    A finding is 1 for a challenger that is declared better than the control, and −1 for one declared worse. It stands once
+    it is made.
+    """
+
+    def __init__(self, design: Design, world: World) -> None:
+        self.design, self.sign = design, world.sign
+        self.findings = np.zeros(world.means[1:].shape)
+        self.going = np.ones(world.means.shape[1], bool)
+
+    def findings_after(self, evidence: Evidence) -> np.ndarray:
+        if not self.going.any():
+            return self.findings
+        found = self.sign * self.design.rule.findings(evidence.lifts)
+        return np.where(self.going & (self.findings == 0), found, self.findings)
+
+    def look(self, evidence: Evidence, is_last: bool = False) -> np.ndarray:
+        """Test if it is time to, and return the experiments that end here."""
+        is_due = is_last or evidence.visitors >= self.design.test_visitors
+        if not (is_due or self.design.peeks):
+            return np.zeros_like(self.going)
+        self.findings = self.findings_after(evidence)
+        ending = self.going & (is_due | (self.findings > 0).any(axis=0) | (self.findings < 0).all(axis=0))
+        self.going = self.going & ~ending
+        return ending
 
 
-class Outcome(NamedTuple):
-    """How each run ended."""
+def succeeds(findings: np.ndarray, benefits: np.ndarray) -> np.ndarray:
+    """Whether a challenger that is truly better is found better or, if there is none, a harmful one is found worse.
 
-    statistic: np.ndarray  # at the end, or for a design that stops, the highest at any look
-    conversions_lost: np.ndarray
-    picks_best: np.ndarray
-    lift_bias: np.ndarray
-    lift_coverage: np.ndarray
-    visitors_used: np.ndarray
-
-
-def outcome(
-    design: Design, timeline: Timeline, alpha: float, world: World, rng: np.random.Generator
-) -> tuple[Outcome, np.ndarray]:
-    """Return each run's outcome, and the visitors that each variant got in each batch, summed over the runs."""
-    runs, overall = len(world.means), world.means_over(0, timeline.visitors)
-    ended = Outcome(np.full(runs, -np.inf), *np.zeros((5, runs)))
-    going, picks, traffic = np.ones(runs, bool), np.zeros(world.means.shape), []
-
-    def look(counts: Counts, covered: int, now: int, is_last: bool) -> None:
-        statistic = design.statistic(counts)
-        np.maximum(ended.statistic, statistic, out=ended.statistic)
-        ending = going & (is_last | (statistic > design.threshold))
-        if not ending.any():
-            return
-        counts = Counts(*(part if part is None else part[ending] for part in counts))  # type: ignore[arg-type]
-        means = np.where(counts.visitors > 0, counts.means, -np.inf)
-        leaders = means == means.max(axis=1, keepdims=True)
-        picks[ending], going[ending], ended.visitors_used[ending] = (
-            leaders / leaders.sum(axis=1, keepdims=True),
-            False,
-            now,
-        )
-        truth = world.means_over(0, covered)[ending]
-        ended.lift_bias[ending], ended.lift_coverage[ending] = statistics.leading_lift(counts, truth, alpha)
-
-    for start, stop, means, split, counts, news in stretches(design, world, timeline, timeline.ends, rng):
-        served = np.where(going[:, None], split, picks * (stop - start)) if design.stops else split
-        ended.conversions_lost[:] += np.einsum("rv,rv->r", served, means.max(axis=1, keepdims=True) - means)
-        traffic.append(served.sum(axis=0))
-        if design.stops and news:
-            look(*news, stop, False)
-        if stop == timeline.visitors:  # the last test waits for all that is on the way
-            look(counts, stop, stop, True)
-    ended.picks_best[:] = np.sum(picks * (overall == overall.max(axis=1, keepdims=True)), axis=1)
-    return ended, np.array(traffic)
+    If the variants are all equal, any finding counts, so power is then the false-positive rate.
+    """
+    is_right = findings * benefits > 0
+    if_none_is_better = np.where(benefits.any(axis=0), is_right.any(axis=0), findings.any(axis=0))
+    return np.where((benefits > 0).any(axis=0), (is_right & (benefits > 0)).any(axis=0), if_none_is_better)

@@ -16,6 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from jaxbandit.cli import catalogue
+from jaxbandit.cli.ab_commands import ab, readout
+from jaxbandit.cli.options import Out, Overwrite, counting
 from jaxbandit.core.errors import BanditError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -45,40 +47,20 @@ def list_experiments() -> None:
     Console().print(table)
 
 
-def _count(text: str) -> float:
-    text = text.replace(",", "") if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text) else text
-    try:
-        if re.fullmatch(r"\d{1,3}\.\d{3}", text):
-            raise ValueError  # a thousands mark to some, and a decimal point to others
-        return int(text) if text.isdecimal() else float(text)
-    except ValueError:
-        raise typer.BadParameter(f"write a whole number as 1000000, 1,000,000 or 1e6, not {text!r}") from None
-
-
-def _counting(text: str) -> Any:
-    return typer.Option(parser=_count, metavar="N", help=text)
-
-
-def _of_file(text: str, metavar: str = "HEADING") -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading --from")
-
-
 def _of_place(text: str, metavar: str | None, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Where to run")
 
 
 _PLOTS = "regret, reward, optimal, final-regret, tail, pulls, parameter-study, heat-map"
 Saved = Annotated[Path, typer.Argument(help="A results.nc file, or its folder.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. By default, a new folder in results/.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the --out folder.")]
 
 
 @app.command()
 def run(
     experiment: Annotated[str, typer.Argument(help="A name from 'jaxbandit list', or a TOML file.")],
     out: Out = None,
-    runs: Annotated[float | None, _counting("Override the runs.")] = None,
-    steps: Annotated[float | None, _counting("Override the steps.")] = None,
+    runs: Annotated[int | None, counting("Override the runs.")] = None,
+    steps: Annotated[int | None, counting("Override the steps.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Override the seed.")] = None,
     engine: Annotated[str | None, typer.Option(metavar="auto|fused|xla", help="Override the engine.")] = None,
     overwrite: Overwrite = False,
@@ -159,41 +141,8 @@ def plot(
     plot_file(file, kind, {**options, "bounds": bounds and bounds.replace(" ", "").split(",")}, out, overwrite)
 
 
-@app.command()
-def ab(
-    visitors: Annotated[float, _counting("Visitors in all.")],
-    batch: Annotated[float, _counting("Visitors between decisions, such as a day's.")],
-    rates: Annotated[str | None, typer.Option(metavar="10%,12%", help="Conversion rates, the control's first.")] = None,
-    source: Annotated[Path | None, typer.Option("--from", metavar="CSV", help="Or an earlier experiment.")] = None,
-    means: Annotated[str | None, typer.Option(metavar="A,B", help="Or the means of a continuous metric.")] = None,
-    stds: Annotated[str | None, typer.Option(metavar="A,B", help="Its standard deviations.")] = None,
-    delay: Annotated[float | None, _counting("Batches before conversions are known. By default 0.")] = None,
-    drift: Annotated[str | None, typer.Option(metavar="A,B", help="How far rates have moved by the end.")] = None,
-    floor: Annotated[str | None, typer.Option(metavar="SHARE", help="Least share in thompson_floor.")] = None,
-    control_share: Annotated[str | None, typer.Option(metavar="SHARE", help="Add thompson_control.")] = None,
-    alpha: Annotated[str | None, typer.Option(metavar="SHARE", help="The tests' level. By default 5%.")] = None,
-    power: Annotated[str | None, typer.Option(metavar="SHARE", help="The power wanted. By default 80%.")] = None,
-    names: Annotated[str | None, typer.Option(metavar="A,B", help="The variants' names.")] = None,
-    runs: Annotated[float | None, _counting("Simulated experiments. By default 10,000.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The seed.")] = 0,
-    out: Out = None,
-    overwrite: Overwrite = False,
-    variant_column: Annotated[str | None, _of_file("The column of variants.")] = None,
-    visitors_column: Annotated[str | None, _of_file("The column of visitors.")] = None,
-    conversions_column: Annotated[str | None, _of_file("The column of conversions.")] = None,
-    value_column: Annotated[str | None, _of_file("The column of a continuous metric, for each visitor.")] = None,
-    control: Annotated[str | None, _of_file("The variant that is the control.", "NAME")] = None,
-    encoding: Annotated[str | None, _of_file("Such as windows-1252. By default UTF-8.", "NAME")] = None,
-) -> None:
-    """A/B test or bandit? Simulate each design with your numbers, and say what it would save and cost."""
-    options = {"visitors": visitors, "batch": batch, "delay": delay, "runs": runs, "seed": seed, "names": names}
-    options |= {"rates": rates, "means": means, "stds": stds, "drift": drift}
-    options |= {"floor": floor, "control_share": control_share, "alpha": alpha, "power": power}
-    reading = {"variant_column": variant_column, "visitors_column": visitors_column, "value_column": value_column}
-    reading |= {"conversions_column": conversions_column, "control": control, "encoding": encoding}
-    from jaxbandit.cli.planning import run_plan
-
-    run_plan(options, source, reading, out, overwrite)
+app.command()(ab)
+app.command()(readout)
 
 
 @app.command()

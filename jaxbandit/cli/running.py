@@ -15,7 +15,7 @@ import jax
 import xarray as xr
 
 import jaxbandit as jb
-from jaxbandit.cli import catalogue
+from jaxbandit.cli import catalogue, terminal
 from jaxbandit.cli.experiment import build, within
 from jaxbandit.cli.folder import output_folder
 from jaxbandit.core.describing import digest
@@ -83,7 +83,7 @@ def run_file(
         for each in (folder / checkpoint).glob("unfinished-*") if checkpoint else ():
             each.unlink()
 
-    console = tables.console()
+    console = terminal.console()
     if experiment.title:
         console.print(experiment.title, style="bold", end="\n\n")
     tables.print_results(console, results, outputs.baseline)

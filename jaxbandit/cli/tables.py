@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 import xarray as xr
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from jaxbandit.cli.terminal import empty_table
 from jaxbandit.results.comparison import compare
 from jaxbandit.results.schema import span
 from jaxbandit.results.summary import summary
@@ -17,20 +17,11 @@ from jaxbandit.results.tables import readable
 _MOST_ROWS = 100
 
 
-def console(stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not made.is_terminal:
-        made.width = 1000  # a pipe has no edge to fold at
-    return made
-
-
 def shown(table: pd.DataFrame, headings: Mapping[str, str], title: str = "", percent: tuple[str, ...] = ()) -> Table:
     """Lay out the columns and index levels named in `headings`. Those in `percent` are multiplied by 100."""
     scaled = [name for name in table if name.removesuffix("_low").removesuffix("_high").removesuffix("_sem") in percent]
     texts = readable(table.assign(**{name: 100 * table[name] for name in scaled})).reset_index()
-    laid_out = Table(
-        box=box.SIMPLE_HEAD, title=Text(title), title_justify="left", pad_edge=False, collapse_padding=True
-    )
+    laid_out = empty_table(title)
     columns = []
     for name, heading in headings.items():
         cells = texts[name].astype(str).tolist()
@@ -76,14 +67,3 @@ def _comparisons(comparison: pd.DataFrame) -> Iterator[Table]:
     headings = {"policy": "Policy", "difference": "Extra regret", "wins": "Wins %", "verdict": "Verdict"}
     for env, rows in comparison.groupby(level="env", sort=False):
         yield shown(rows, headings, f"Against {rows['baseline'].iloc[0]} on {env}", percent=("wins",))
-
-
-def plans(table: pd.DataFrame, conversions: bool, power: float | None) -> Iterator[Table]:
-    """Yield a plan's columns as three tables, each narrow enough for a terminal."""
-    outcomes = {"conversions_lost": "Conversions lost" if conversions else "Total lost", "picks_best": "Picks best %"}
-    outcomes |= {"visitors_used": "Visitors used"}
-    tests = {"power": "Power %", "uncalibrated_power": "Uncalibrated %", "false_positives": "False positives %"}
-    rest = {"lift_bias": "Lift bias, points" if conversions else "Lift bias", "lift_coverage": "Coverage %"}
-    rest |= {"visitors_needed": f"Visitors for {power:.0%}"} if power else {}
-    percent = ("picks_best", *tests, "lift_coverage", *["lift_bias"] * conversions)
-    return (shown(table, {"design": "Design", **headings}, percent=percent) for headings in (outcomes, tests, rest))

@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from jaxbandit.cli import tables
+from jaxbandit.cli import tables, terminal
 from jaxbandit.core.errors import InputError
 from jaxbandit.results.checking import restored
 from jaxbandit.results.files import load
@@ -21,7 +21,7 @@ def _loaded(path: Path) -> xr.Dataset:
 
 
 def show_file(path: Path, baseline: str | None) -> None:
-    results, console = _loaded(path), tables.console()
+    results, console = _loaded(path), terminal.console()
     tables.print_results(console, results, baseline)
     made = results.attrs
     version = json.loads(made["versions"])["jaxbandit"]

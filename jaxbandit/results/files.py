@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +10,7 @@ import xarray as xr
 from jaxbandit.core.errors import InputError
 from jaxbandit.results.migration import migrated
 from jaxbandit.results.schema import FORMAT_VERSION
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a place to write to. What is there then becomes `path` in one step, so no failure leaves half a file."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".jaxbandit-") as folder:
-            yield Path(folder, path.name)
-            with Path(folder, path.name).open("r+b") as draft:
-                os.fsync(draft.fileno())  # a network's file system may only now find that it is full
-            Path(folder, path.name).replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+from jaxbandit.results.writing import write_file
 
 
 def save(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -43,9 +29,7 @@ def save(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool =
                 return
         raise InputError(f"{path} exists and holds something else; choose another name, or pass overwrite=True")
     # HDF5 never sees the disk: it needs locks, and takes the process down with it after a failed write.
-    contents = results.to_netcdf(engine="h5netcdf")
-    with replacing(path) as draft:
-        draft.write_bytes(contents)
+    write_file(path, results.to_netcdf(engine="h5netcdf"), overwrite=True)
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:

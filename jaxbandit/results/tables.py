@@ -12,7 +12,7 @@ import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
 
 from jaxbandit.core.errors import InputError
-from jaxbandit.results.files import replacing
+from jaxbandit.results.writing import write_file
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -122,8 +122,4 @@ def export(table: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool
     path = Path(os.path.expanduser(path))
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"cannot tell what format to give {path}; end its name with one of: {', '.join(FORMATS)}")
-    contents = FORMATS[path.suffix.lower()](table).encode()
-    with replacing(path) as draft:
-        if path.exists() and not overwrite and path.read_bytes() != contents:
-            raise InputError(f"{path} exists and holds something else; choose another name, or pass overwrite=True")
-        draft.write_bytes(contents)
+    write_file(path, FORMATS[path.suffix.lower()](table).encode(), overwrite)

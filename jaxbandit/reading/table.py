@@ -1,0 +1,156 @@
+"""The one reader of tables: a CSV file as people save it, or a DataFrame."""
+
+import collections
+import csv
+import io
+import itertools
+import os
+import re
+from codecs import lookup
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import webencodings
+
+from jaxbandit.core.errors import InputError, unknown_name
+from jaxbandit.reading import numerals
+from jaxbandit.reading.column import Column, heading_key, label_key, listed, option, tidy
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+#: ``{"country": "FR"}`` or ``{"country": ["FR", "DE"]}``; or texts such as ``"country=FR"`` and ``"country!=FR"``.
+Filter: TypeAlias = Mapping[str, Any] | Sequence[str] | str
+
+_HEADER_LINES = 100
+
+
+class Table:
+    """`cells` has a column for each heading. Its index numbers the rows as a spreadsheet would, or a DataFrame does."""
+
+    def __init__(self, headings: Sequence[str], cells: pd.DataFrame) -> None:
+        self.cells = cells
+        self.columns = [Column(heading, cells.iloc[:, place]) for place, heading in enumerate(headings)]
+
+    @property
+    def headings(self) -> list[str]:
+        return [column.heading for column in self.columns]
+
+    def rows(self, kept: np.ndarray) -> "Table":
+        return self if kept.all() else Table(self.headings, self.cells[kept])
+
+    def named(self, heading: str) -> Column:
+        exact = [column for column in self.columns if column.heading == tidy(heading)]
+        found = exact or [column for column in self.columns if heading_key(column.heading) == heading_key(heading)]
+        if not found:
+            raise InputError(unknown_name("column", heading, self.headings))
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are named {heading!r}; rename all but one")
+        return found[0]
+
+    def where(self, conditions: Filter | None) -> "Table":
+        """Keep the rows that meet every condition. Several values for one column are alternatives."""
+        kept = np.ones(len(self.cells), bool)
+        for (heading, is_wanted), values in parsed(conditions).items():
+            codes, names = self.named(heading).labels()
+            keys = [*map(label_key, names)]
+            for value in (value for value in values if is_wanted and label_key(value) not in keys):
+                raise InputError(f"no row has {heading} = {value!r}; that column holds {listed([*map(repr, names)])}")
+            kept &= np.isin(keys, [*map(label_key, values)])[codes] == is_wanted
+        if not kept.any():
+            raise InputError("no row meets all the conditions")
+        return self.rows(kept)
+
+
+def parsed(conditions: Filter | None) -> dict[tuple[str, bool], list[Any]]:
+    """Return the values that are wanted, or not wanted, in each column."""
+    found = collections.defaultdict(list)
+    if isinstance(conditions, Mapping):
+        for heading, values in conditions.items():
+            found[str(heading), True] += list(values) if pd.api.types.is_list_like(values) else [values]
+        return found
+    for text in conditions if isinstance(conditions, list | tuple) else [] if conditions is None else [conditions]:
+        if not isinstance(text, str) or not (parts := re.fullmatch(r"(.+?)(!=|==?)(.*)", text, re.DOTALL)):
+            raise InputError(f"a row filter is written COLUMN=VALUE or COLUMN!=VALUE, not {text!r}")
+        found[parts[1].strip(), parts[2] != "!="].append(parts[3])
+    return found
+
+
+def read_table(source: Source, expected: Collection[str], encoding: str = "utf-8") -> Table:
+    """Read a table whose header is the row with most of the `expected` headings, given as `heading_key` gives them."""
+    if isinstance(source, pd.DataFrame):
+        is_labelled = any(name is not None and name not in source.columns for name in source.index.names)
+        cells = source.reset_index(allow_duplicates=True) if is_labelled else source
+        table = Table([*map(tidy, cells.columns)], cells if cells.index.is_unique else cells.reset_index(drop=True))
+    elif isinstance(source, str | os.PathLike):
+        try:
+            table = _from_text(_text(Path(os.path.expanduser(source)), encoding), expected)
+        except (csv.Error, pd.errors.ParserError) as error:
+            raise InputError(f"it cannot be read as CSV, perhaps since a quote is never closed ({error})") from None
+    else:
+        raise InputError(f"the data must be a DataFrame or the path of a CSV file, not {type(source).__name__}")
+    if table.cells.empty:
+        raise InputError("there are no rows below the header")
+    return table
+
+
+def _text(path: Path, encoding: str) -> str:
+    advice = f"save it as CSV UTF-8, or give its encoding with {option('encoding', 'windows-1252')}"
+    try:
+        text, _ = webencodings.decode(path.read_bytes(), webencodings.Encoding(encoding, lookup(encoding)), "strict")
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from error
+    except (LookupError, TypeError) as error:
+        raise InputError(f"unknown encoding {encoding!r}") from error
+    except ValueError as error:
+        raise InputError(f"it is not {encoding} text; {advice}") from error
+    if not isinstance(text, str) or "\0" in text:
+        raise InputError(f"it is not {encoding} text; {advice}")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def _header(text: str, expected: Collection[str]) -> tuple[int, int, str, list[str]]:
+    """Return the header's row number, the lines up to its end, the separator and the headings."""
+    lines, candidates = text.split("\n", 10 * _HEADER_LINES)[: 10 * _HEADER_LINES], []
+    for separator in ",;\t|":
+        reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+        rows = [([*map(tidy, cells)], reader.line_num) for cells in itertools.islice(reader, _HEADER_LINES)]
+        widest = max((sum(map(bool, cells)) for cells, _ in rows), default=0)
+        for number, (cells, end) in enumerate(rows, 1):
+            if width := sum(map(bool, cells)):
+                known = 0 if any(map(numerals.as_shares, cells[:3])) else len({*map(heading_key, cells)} & {*expected})
+                rank = known, width > 1 and width >= widest - 1, -number, width
+                candidates.append((rank, (number, end, separator, cells)))
+    if not candidates:
+        raise InputError("it is empty")
+    return max(candidates)[1]
+
+
+def _from_text(text: str, expected: Collection[str]) -> Table:
+    number, end, separator, headings = _header(text, expected)
+    headings = headings[: max(place for place, heading in enumerate(headings, 1) if heading)]
+    # Two spare columns catch rows that are too long, and a first line with as many makes pandas accept short ones.
+    width = len(headings)
+    body = separator.join(map(str, range(width + 2))) + "\n" + "".join(text.split("\n", end)[end:])
+    options = {"skip_blank_lines": False, "skipinitialspace": True, "na_filter": False, "index_col": False}
+    cells = pd.read_csv(io.BytesIO(body.encode()), sep=separator, usecols=range(width + 2), dtype=object, **options)
+    cells.index += number + 1
+    cells = cells[~_are_not_data(cells.to_numpy(), headings)]
+    for row, spare in cells.iloc[:, width:][(cells.iloc[:, width:].to_numpy() != "").any(axis=1)].iterrows():
+        if any(map(tidy, spare)):
+            advice = "put quotes around a number or name that holds the separator"
+            raise InputError(f"row {row} has more cells than the header has headings; {advice}")
+    return Table(headings, cells.iloc[:, :width])
+
+
+def _are_not_data(cells: np.ndarray, headings: list[str]) -> np.ndarray:
+    """Mark empty rows, comments, rules under the header, and the header again."""
+    last, found = len(headings) - 1, np.zeros(len(cells), bool)
+    suspects = (cells[:, 1:] == "").all(axis=1) | (cells[:, last] == headings[last]) | (cells[:, last] == "\t")
+    suspects[:1] = True
+    for place in np.flatnonzero(suspects):
+        row = [*map(tidy, cells[place])]
+        is_comment = row[0].startswith(("#", "```")) and not any(row[1:])
+        found[place] = is_comment or row[: last + 1] == headings or bool(re.fullmatch(r"(:?-{3,}:?)*", "".join(row)))
+    return found
