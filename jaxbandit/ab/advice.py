@@ -14,6 +14,8 @@ from jaxbandit.reading.column import listed
 if TYPE_CHECKING:
     from jaxbandit.ab.study import Study
 
+_HOW = {"pooled": "", "weighted": ", with equal weight on each batch,", "stratified": ", stratified by batch,"}
+
 
 def _has_a_difference(study: "Study") -> bool:
     return study.world.posterior is not None or bool(study.world.benefits(study.timeline.visitors).any())
@@ -113,9 +115,8 @@ def rule_of(study: "Study", name: str) -> str:
     if rule.effect is not None:
         tuned = wording.difference(rule.effect, is_rate).removeprefix("+")
         test = f"its sequential probability ratio, tuned to a lift of {tuned}, is above {math.exp(rule.threshold):.4g}"
-        test += ", with the lift estimated within batches" * (rule.weighting != "pooled")
     else:
-        test = f"its {'batch-weighted ' * (rule.weighting != 'pooled')}|z| is above {rule.threshold:.2f}"
+        test = f"its |z|{_HOW[rule.weighting]} is above {rule.threshold:.2f}"
     after = " Stop when there is a winner, and serve it." if design.peeks else " Then serve the leader."
     return (
         f"{split}. Test {'after every batch' if design.peeks else when}: a challenger differs from the control if {test}."
@@ -127,7 +128,10 @@ def _readout_command(study: "Study", name: str) -> str:
     rule, words = study.designs[name].rule, ["jaxbandit readout FILE"]
     words += [f"--daily-looks --lift {rule.effect:.4g}"] if rule.effect is not None else []
     if rule.weighting != "pooled":
-        words += ["--split adaptive", *[f"--floor {study.floor:g}"] * (name == "thompson_floor")]
+        words += [
+            f"--split adaptive --method {rule.weighting}",
+            *[f"--floor {study.floor:g}"] * (name == "thompson_floor"),
+        ]
     elif np.ptp(study.split):
         words += ["--split " + ",".join(f"{share:.4g}" for share in study.split)]
     words += ["--less-is-better"] * (study.world.sign < 0) + [f"--alpha {study.alpha:g}"] * (study.alpha != 0.05)

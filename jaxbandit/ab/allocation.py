@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,8 @@ from jaxbandit.policies.tally import Tally
 #: From what has been seen, the visitors before a batch and its end, returns each run's visitors to each variant.
 Allocation = Callable[[Counts, int, int, np.random.Generator], np.ndarray]
 
+_COMPILING = threading.Lock()
+
 
 def apportioned(shares: np.ndarray, visitors: int) -> np.ndarray:
     """Split whole visitors, in such a way that more in all never means fewer for any variant."""
@@ -36,6 +39,11 @@ class Steady:
 
     def __call__(self, seen: Counts, start: int, stop: int, rng: np.random.Generator) -> np.ndarray:
         return np.broadcast_to(apportioned(self.shares, stop) - apportioned(self.shares, start), seen.visitors.shape)
+
+
+def by_coin(seen: Counts, start: int, stop: int, rng: np.random.Generator) -> np.ndarray:
+    first = rng.binomial(stop - start, 0.5, seen.visitors.shape[1])
+    return np.array([first, stop - start - first])
 
 
 def reserved(share: float, batch: int) -> int:
@@ -66,7 +74,7 @@ class Adaptive:
     def __init__(self, kind: type, world: World, floor: float = 0.0, control_share: float | None = None) -> None:
         self.world, self.floor, self.control_share = world, floor, control_share
         self.contested = slice(0 if control_share is None else 1, None)
-        self.choose = _chooser(kind, len(world.means[self.contested]), world.stds is None)
+        self.compiled_for = kind, len(world.means[self.contested]), world.stds is None
 
     def chances(self, seen: Counts) -> np.ndarray:
         """Return a row for each experiment."""
@@ -77,7 +85,9 @@ class Adaptive:
             largest = variances.max(axis=0)
             pulls = pulls * (largest / variances)
             totals = sign * (seen.means - seen.summed(0).means) / np.sqrt(largest) * pulls
-        chances = self.choose(Tally(_as_sum(pulls), _as_sum(totals))).astype(float)
+        with _COMPILING:  # on first use, while other threads simulate the designs that need no kernel
+            choose = _chooser(*self.compiled_for)
+        chances = choose(Tally(_as_sum(pulls), _as_sum(totals))).astype(float)
         if np.isnan(chances).any():
             raise SimulationError("the variants' posteriors are too unlike in width to be compared")
         return chances / np.einsum("rv->r", chances)[:, None]

@@ -17,7 +17,7 @@ from jaxbandit.ab.trial import Timeline
 from jaxbandit.ab.world import World
 from jaxbandit.core.checks import cores
 
-_BLOCK = 5000  # runs that go through the batches together
+_BLOCK = 10_000  # runs that go through the batches together
 _COLUMNS = (
     "conversions_lost", "power", "right_winner", "wrong_winner", "catches_harm", "picks_best", "false_positives",
     "pooled_false_positives", "lift_bias", "lift_coverage", "visitors_used",
@@ -71,10 +71,10 @@ def compared(
 
     executor = concurrent.futures.ThreadPoolExecutor(cores(), "jaxbandit")
     try:
-        searches = [executor.submit(search, group, power) for group in groups.values() if power]
         jobs = [(group, first) for group in groups.values() for first in range(0, runs, _BLOCK)]
-        totals: dict[str, outcomes.Outcome] = {}
-        for found in executor.map(block, *zip(*jobs, strict=True)):
+        blocks, totals = executor.map(block, *zip(*jobs, strict=True)), dict[str, outcomes.Outcome]()
+        searches = [executor.submit(search, group, power) for group in groups.values() if power]
+        for found in blocks:
             totals |= {name: _joined(totals[name], each) if name in totals else each for name, each in found.items()}
         sizes = functools.reduce(dict.__or__, (each.result() for each in searches), dict.fromkeys(designs, fixed_size))
     finally:
@@ -107,7 +107,7 @@ def _mean_and_error(figure: Counts) -> np.ndarray:
 
 
 def _row(figures: Mapping[str, Counts]) -> dict[str, float]:
-    row = {}
+    row: dict[str, float] = {}
     for name in _COLUMNS:
         means, errors = _mean_and_error(figures[name])
         place = np.nan_to_num(means, nan=math.inf).argmin()  # of several harmful variants, the hardest to catch

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxbandit.ab.allocation import Adaptive, Allocation, Steady
-from jaxbandit.ab.rules import Rule, dunnett, sidak
+from jaxbandit.ab.allocation import Adaptive, Allocation, Steady, by_coin
+from jaxbandit.ab.rules import Rule, dunnett
 from jaxbandit.ab.world import World
 from jaxbandit.policies.thompson import BetaThompson, GaussianThompson, TopTwoThompson
 
@@ -38,20 +38,21 @@ def all_designs(
 ) -> dict[str, Design]:
     challengers, effect = world.variants - 1, planned_effect(world)
     thompson = functools.partial(Adaptive, BetaThompson if world.stds is None else GaussianThompson, world)
-    weighted = Rule("weighted", sidak(alpha, challengers))
-    # To starve a variant is to stop its test at a moment that the results choose, which only a sequential rule allows.
-    starving = Rule.sequential("stratified", alpha, challengers, effect)
+    weighted = Rule.for_a_moving_split("weighted", alpha, challengers)
+    stratified = Rule.for_a_moving_split("stratified", alpha, challengers)
+    among_challengers = weighted if challengers == 1 else stratified  # one challenger has no rival to be starved by
     found = {
         "fixed": fixed,
         "test_then_serve": Design(fixed.allocation, fixed.rule, test_visitors=test_visitors),
         "peeking": Design(fixed.allocation, fixed.rule, peeks=True),
         "sequential": Design(fixed.allocation, Rule.sequential("pooled", alpha, challengers, effect), peeks=True),
-        "thompson": Design(thompson(), starving),
-        "thompson_floor": Design(thompson(floor=floor), weighted if floor * world.variants >= 0.1 else starving),
+        "thompson": Design(thompson(), stratified),
+        "thompson_floor": Design(thompson(floor=floor), weighted if floor * world.variants >= 0.1 else stratified),
     }
     if control_share is not None:
-        found["thompson_control"] = Design(thompson(control_share=control_share), weighted)
-    return found | {"top_two": Design(Adaptive(TopTwoThompson, world), weighted)}
+        found["thompson_control"] = Design(thompson(control_share=control_share), among_challengers)
+    top_two = by_coin if challengers == 1 else Adaptive(TopTwoThompson, world)  # the leader or the other, evenly
+    return found | {"top_two": Design(top_two, among_challengers)}
 
 
 def typical_error(world: World) -> float:

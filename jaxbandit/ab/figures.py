@@ -1,6 +1,6 @@
 """A plan's two figures."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,7 +37,9 @@ def traffic(study: "Study") -> Figure:
         )
         for variant in range(variants):
             look = style.line_style(variant, variants)
-            ax.fill_between(edges, bottom[:, variant], top[:, variant], step="pre", **style.band_style(look))
+            ax.fill_between(
+                edges, bottom[:, variant], top[:, variant], step="pre", **style.band_style(look) | {"alpha": 0.13}
+            )
             lines += ax.plot(edges, mean[:, variant], drawstyle="steps-pre", **look)
         ax.set(xlim=(0, edges[-1]), ylim=(-0.02, 1.02), yticks=[0, 0.5, 1])
         ax.set_title(design, y=1, fontsize="medium")
@@ -63,7 +65,13 @@ def trade_off(study: "Study", ax: Axes | None) -> Axes:
         names.append(row.Index + " (recommended)" * row.recommended + " (breaks its level)" * (not row.keeps_level))
     if study.power is not None:
         ax.axvline(study.power, color="0.4", linestyle="dashed", linewidth=0.9)
-        beside = {"xytext": (-3, -3), "textcoords": "offset points", "ha": "right", "va": "top", "rotation": 90}
+        beside: dict[str, Any] = {
+            "xytext": (-3, -3),
+            "textcoords": "offset points",
+            "ha": "right",
+            "va": "top",
+            "rotation": 90,
+        }
         ax.annotate(
             f"{percent(study.power)} wanted",
             (study.power, 1),

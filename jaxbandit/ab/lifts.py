@@ -81,6 +81,10 @@ class Lifts(NamedTuple):
             variance = np.where((self.visitors > 1).all(axis=0), np.maximum(variance, self._own.sum(axis=0)), 0)
         return np.where(variance > 0, variance / self._divisor**2, np.inf)
 
+    def by_welch(self) -> "Lifts":
+        """Return these with the variance that analysts usually take for a continuous metric."""
+        return self._replace(shared_variance=0 * self.shared_variance) if self.is_continuous else self
+
     @property
     def _own(self) -> np.ndarray:
         return self.inverse_visitors * self.squares / np.maximum(self.freedom, 1)

@@ -1,7 +1,7 @@
 """What each design loses and concludes, in a block of simulated experiments."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     traffic: np.ndarray
 
 
-def _counted(values: np.ndarray, among: np.ndarray | bool = True) -> Counts:
+def _counted(values: Any, among: np.ndarray | bool = True) -> Counts:
     counts = np.broadcast_to(among, values.shape).astype(float)
     return Counts(counts, counts * values, 0 * counts).summed(-1)
 
@@ -127,7 +127,7 @@ def false_positives(
     for stretch in stretches(next(iter(designs.values())), world, timeline, timeline.ends, rng):
         for decision in decisions.values() if stretch.news else ():
             decision.look(stretch.news)  # type: ignore[arg-type]
-    at_the_end, found = usual.findings(Lifts.of(stretch.so_far.counts, "pooled")), {}
+    at_the_end, found = usual.findings(Lifts.of(stretch.so_far.counts, "pooled").by_welch()), {}
     for name, decision in decisions.items():
         own = decision.findings_after(stretch.so_far)
         by_usual = own if decision.design.rule == usual else at_the_end

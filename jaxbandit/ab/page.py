@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from matplotlib import pyplot
 
-from jaxbandit.ab import advice, wording
+from jaxbandit.ab import advice, figures, wording
 from jaxbandit.results.writing import write_file
 
 if TYPE_CHECKING:
@@ -34,10 +34,9 @@ _CHANCES = {"wins": "Wins", "found_better": "Found better", "found_worse": "Foun
 def images(study: "Study") -> dict[str, bytes]:
     """Return the figures as PNG, by file name."""
     found = {}
-    for name, draw in zip(_CAPTIONS, (study.plot_trade_off, study.plot_traffic), strict=True):
-        figure = draw().figure
+    for name, figure in zip(_CAPTIONS, (figures.trade_off(study, None).figure, figures.traffic(study)), strict=True):
         try:
-            figure.savefig(buffer := io.BytesIO(), format="png", dpi=150)  # type: ignore[attr-defined]
+            figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, pil_kwargs={"compress_level": 3})  # type: ignore[attr-defined]
         finally:
             pyplot.close(figure)  # type: ignore[arg-type]
         found[name] = buffer.getvalue()
@@ -78,7 +77,7 @@ def _inputs(study: "Study") -> pd.DataFrame:
     return pd.Series({name: text for name, text in inputs.items() if text}).rename_axis("Input").to_frame("Value")
 
 
-def save(study: "Study", path: str | os.PathLike[str], figures: Mapping[str, bytes], overwrite: bool) -> None:
+def save(study: "Study", path: str | os.PathLike[str], pictures: Mapping[str, bytes], overwrite: bool) -> None:
     chances = study.findings[list(_CHANCES)].map(wording.probability, na_action="ignore").fillna("")
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="viewport" content="width=device-width">',
@@ -88,7 +87,7 @@ def save(study: "Study", path: str | os.PathLike[str], figures: Mapping[str, byt
         f"<p>{html.escape(advice.key(study))}</p>",
         *(
             f'<p><img alt="{html.escape(caption)}" width="{width}" '
-            f'src="data:image/png;base64,{base64.b64encode(figures[name]).decode()}"></p>'
+            f'src="data:image/png;base64,{base64.b64encode(pictures[name]).decode()}"></p>'
             for name, (caption, width) in _CAPTIONS.items()
         ),
         f"<h2>Decision rules</h2>\n{_table(study.rules.to_frame())}",

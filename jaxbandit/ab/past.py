@@ -82,19 +82,17 @@ class Past(NamedTuple):
         else:
             table = read_csv(source)
             details, notes = table.attrs["variants"], table.attrs["notes"]
-        fair = Counts(
-            *(None if None in part else np.c_[list(part)] for part in zip(*(x["fair"] for x in details), strict=True))
-        )  # type: ignore[arg-type]
-        visitors = table[["visitors"]].to_numpy(float)
-        totals = (
-            table[["conversions"]].to_numpy(float) if fair.squares is None else visitors * table[["mean"]].to_numpy()
+        visitors, totals, squares = (
+            np.c_[list(part)] for part in zip(*(each["fair"] for each in details), strict=True)
         )
+        fair = Counts(visitors, totals, squares if "mean" in table else None)
+        visitors = table[["visitors"]].to_numpy(float)
+        totals = visitors * table[["mean"]].to_numpy() if "mean" in table else table[["conversions"]].to_numpy(float)
         own = [Distribution(*np.array(each["distribution"])) for each in details if each["distribution"]]
-        found = own if len(own) == len(details) else None
-        posterior = posterior_after(fair, found)
-        return cls(
-            table.index, Counts(visitors, totals, None), posterior, found and _filled_in(found, visitors[:, 0]), notes
-        )  # type: ignore[arg-type]
+        if len(own) < len(details):
+            return cls(table.index, Counts(visitors, totals, None), posterior_after(fair, None), None, notes)
+        filled_in = _filled_in(own, visitors[:, 0])
+        return cls(table.index, Counts(visitors, totals, None), posterior_after(fair, own), filled_in, notes)
 
 
 def _has_a_row_for_each_variant(table: pd.DataFrame) -> bool:

@@ -9,10 +9,10 @@ import pandas as pd
 from jaxbandit.ab import settings, split_check, wording
 from jaxbandit.ab.data.options import Reading
 from jaxbandit.ab.data.records import Record, read_record
-from jaxbandit.ab.lifts import Lifts
+from jaxbandit.ab.lifts import Lifts, Weighting
 from jaxbandit.ab.past import fair_counts, posterior_after
-from jaxbandit.ab.rules import Rule, dunnett, sidak
-from jaxbandit.core.checks import POSITIVE
+from jaxbandit.ab.rules import Rule, dunnett
+from jaxbandit.core.checks import POSITIVE, one_of
 from jaxbandit.core.errors import InputError
 from jaxbandit.reading.column import listed, option
 from jaxbandit.reading.table import Source
@@ -27,6 +27,7 @@ def readout(
     daily_looks: bool = False,
     lift: float | None = None,
     split: settings.Numbers | Literal["adaptive"] | None = None,
+    method: Literal["weighted", "stratified"] | None = None,
     floor: float | None = None,
     less_is_better: bool = False,
     alpha: float = 0.05,
@@ -46,6 +47,8 @@ def readout(
         lift: The difference that those are tuned to find. Keep it the same at every look.
         split: The shares that were meant, with the control's first or as a dict. By default they are even. ``"adaptive"``
             says that they were meant to move.
+        method: How periods are combined for one look. By default ``"weighted"``, unless a variant has been starved of
+            traffic. A plan's rule says which to use.
         floor: The least share in `next_share`. By default 10%, or half of an even share if that is less.
         less_is_better: For a metric such as errors or waiting time.
         alpha: The probability that any of the intervals misses.
@@ -62,10 +65,12 @@ def readout(
     )
     if lift is not None:
         POSITIVE("the size of lift", abs(lift) if isinstance(lift, int | float) else lift)
+    if method is not None:
+        one_of("method", method, ("weighted", "stratified"))
     record = read_record(data, Reading.of(options))
     names, whole, fair = [*map(str, record.names)], record.periods.summed(1), fair_counts(record)
-    floor, starved = settings.floor_for(floor, len(names)), _starved(record)
-    rule = _rule(record, alpha, daily_looks or bool(starved), lift)
+    floor = settings.floor_for(floor, len(names))
+    rule = _sequential_rule(record, alpha, lift) if daily_looks else _rule_for_one_look(record, alpha, method)
     lifts = Lifts.of(whole if rule.weighting == "pooled" else record.periods, rule.weighting).summed()
     estimate, low, high = (np.r_[0, each[:, 0]] for each in (lifts.lift, *_interval(lifts, rule)))
     chances = posterior_after(fair, record.distributions).chance_best(sign)
@@ -87,9 +92,9 @@ def readout(
         },
         record.names,
     )
-    method = _method(record, rule, alpha, [] if daily_looks else starved)
+    how = _how_to_read(record, rule, alpha)
     tomorrow = f"The next split is Thompson sampling's, with a floor of {wording.percent(floor)} for each variant."
-    table.attrs = {"findings": [*split_warning, _verdict(table), *method, tomorrow, *record.notes], "rule": str(rule)}
+    table.attrs = {"findings": [*split_warning, _verdict(table), *how, tomorrow, *record.notes], "rule": str(rule)}
     return table
 
 
@@ -100,27 +105,28 @@ def _interval(lifts: Lifts, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
     return lifts.interval(rule.critical_z(variance))
 
 
-def _starved(record: Record) -> list[str]:
-    """Return the challengers whose comparison with the control all but stopped on some day after it began."""
-    if not split_check.moves(record.periods.visitors):
-        return []
+def _is_any_starved(record: Record) -> bool:
+    """Whether a challenger's comparison with the control all but stopped, on some day after it began."""
     by_day = np.array([np.bincount(record.days, row) for row in record.periods.visitors])
     information = by_day[0] * by_day[1:] / np.maximum(by_day[0] + by_day[1:], 1)
     least = 0.04 / len(by_day) * by_day.sum(axis=0)
     has_begun = np.maximum.accumulate(information >= np.maximum(least, 1e-9), axis=1)
-    is_starved = has_begun & (information < least) & (by_day.sum(axis=0) >= 10 * len(by_day))
-    return [*map(str, record.names[1:][is_starved.any(axis=1)])]
+    return bool((has_begun & (information < least)).any())
 
 
-def _rule(record: Record, alpha: float, is_sequential: bool, lift: float | None) -> Rule:
+def _sequential_rule(record: Record, alpha: float, lift: float | None) -> Rule:
+    variants, periods = record.periods.visitors.shape
+    spread = np.sqrt(record.periods.summed(1).summed(0).variances.item())
+    effect = abs(lift) if lift else _USUAL_EFFECT * (spread or 0.5)
+    return Rule.sequential("stratified" if periods > 1 else "pooled", alpha, variants - 1, effect)
+
+
+def _rule_for_one_look(record: Record, alpha: float, method: Weighting | None) -> Rule:
     visitors = record.periods.visitors
-    challengers, has_periods = len(visitors) - 1, visitors.shape[1] > 1
-    if is_sequential:
-        spread = np.sqrt(record.periods.summed(1).summed(0).variances.item())
-        effect = abs(lift) if lift else _USUAL_EFFECT * (spread or 0.5)
-        return Rule.sequential("stratified" if has_periods else "pooled", alpha, challengers, effect)
-    threshold = sidak(alpha, challengers) if split_check.moves(visitors) else dunnett(alpha, 1 / visitors.sum(axis=1))
-    return Rule("weighted" if has_periods else "pooled", threshold)
+    if method is None and not split_check.moves(visitors):
+        return Rule("weighted" if visitors.shape[1] > 1 else "pooled", dunnett(alpha, 1 / visitors.sum(axis=1)))
+    method = method or ("stratified" if _is_any_starved(record) else "weighted")
+    return Rule.for_a_moving_split(method, alpha, len(visitors) - 1)
 
 
 def _checked_split(record: Record, split: Any) -> tuple[float, list[str]]:
@@ -152,7 +158,7 @@ def _verdict(table: pd.DataFrame) -> str:
     return " ".join(found) or "No variant is shown to differ from the control."
 
 
-def _method(record: Record, rule: Rule, alpha: float, starved: list[str]) -> Iterator[str]:
+def _how_to_read(record: Record, rule: Rule, alpha: float) -> Iterator[str]:
     intervals = f"The intervals hold{' together' * (len(record.names) > 2)} at {wording.percent(1 - alpha)}"
     if rule.effect is None:
         yield (
@@ -160,11 +166,8 @@ def _method(record: Record, rule: Rule, alpha: float, starved: list[str]) -> Ite
             f"stop when the result looks good, use --daily-looks (daily_looks=True in Python)."
         )
     else:
-        cause = f" They are of that kind because the test of {listed(starved)} lost nearly all its traffic." * bool(
-            starved
-        )
-        yield f"{intervals}, and allow daily looks: you may stop whenever you like.{cause}"
+        yield f"{intervals}, and allow daily looks: you may stop whenever you like."
     if (days := int(record.days.max()) + 1) > 1:
-        yield f"Variants are compared within each of {days:,} periods, so a lift need not be the difference of two totals."
+        yield f"Variants are compared within each of {days:,} periods ({rule}), so that a change over time is no lift."
     else:
         yield f"All the data is one period, so the split must have been steady. If it moved, give {option('day_column')}."

@@ -31,6 +31,15 @@ class Rule:
     def sequential(cls, weighting: Weighting, alpha: float, challengers: int, effect: float) -> "Rule":
         return cls(weighting, math.log(challengers / alpha), effect)
 
+    @classmethod
+    def for_a_moving_split(cls, weighting: Weighting, alpha: float, challengers: int) -> "Rule":
+        """The weighted z is normal as it stands, but is noisy once a variant is starved of traffic.
+
+        The stratified z is precise then, but Thompson sampling stops gathering evidence when z is far from 0, which makes
+        that up to three times as common, with drift or without. So it is tested at a third of the level.
+        """
+        return cls(weighting, sidak(alpha / (3 if weighting == "stratified" else 1), challengers))
+
     def critical_z(self, variance: np.ndarray) -> Any:
         if self.effect is None:
             return self.threshold

@@ -9,9 +9,8 @@ import pandas as pd
 from jaxbandit.ab.data.records import MAX_VARIANTS
 from jaxbandit.ab.past import Past
 from jaxbandit.ab.world import World
-from jaxbandit.core.checks import FINITE, POSITIVE, Interval, whole_number
+from jaxbandit.core.checks import FINITE, POSITIVE, Interval, is_number, whole_number
 from jaxbandit.core.errors import InputError
-from jaxbandit.core.settings import as_floats
 
 Numbers: TypeAlias = Sequence[float] | Mapping[str, float] | np.ndarray
 
@@ -34,7 +33,7 @@ def floor_for(floor: Any, variants: int) -> float:
 
 def split_for(split: Any, names: list[str]) -> np.ndarray:
     """Take shares, percentages or a ratio such as 2 to 1."""
-    if split is not None and np.ndim(split) == 0 and not isinstance(split, Mapping):
+    if is_number(split):
         raise InputError(f"split must have a share for each of the {len(names)} variants, not {split!r}")
     shares = _per_variant("split", 1 if split is None else split, POSITIVE, names)
     return shares / shares.sum()
@@ -55,9 +54,9 @@ def _per_variant(name: str, given: Any, check: Any, names: list[str] | None = No
         if names and set(by_name) != set(names):
             raise InputError(f"{name} is for {', '.join(by_name)}, but the variants are {', '.join(names)}")
         given = [by_name[key] for key in names] if names else [value for _, value in given.items()]
-    values = as_floats(given)
-    values = [values] * variants if variants and isinstance(values, float) else values
-    if not isinstance(values, list | np.ndarray) or np.ndim(values) != 1:
+    values = [given] * variants if variants and is_number(given) else given
+    values = list(values) if np.iterable(values) and not isinstance(values, str | bytes | set) else None
+    if values is None or any(np.iterable(value) and not isinstance(value, str) for value in values):
         raise InputError(f"{name} must be a list with a number for each variant, not {given!r}")
     if variants and len(values) != variants:
         raise InputError(f"{name} has {len(values)} numbers, but there are {variants} variants")
@@ -65,7 +64,9 @@ def _per_variant(name: str, given: Any, check: Any, names: list[str] | None = No
         raise InputError(f"a plan needs from 2 to {MAX_VARIANTS} variants, but {name} has {len(values)}")
     for number, value in enumerate(values):
         check(f"{name}[{number}]", value.item() if isinstance(value, np.generic) else value)
-    return np.array(values, float)
+    return np.array(
+        [float(str(value)) if hasattr(value, "dtype") else float(value) for value in values]
+    )  # by its digits
 
 
 class Variants(NamedTuple):

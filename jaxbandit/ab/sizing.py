@@ -18,7 +18,7 @@ from jaxbandit.ab.world import World
 MAX_VISITORS = 10**10
 _LEAST_BATCHES = 400
 #: Longer searches simulate fewer experiments, down to a floor.
-_EXPERIMENT_BATCHES, _LEAST_RUNS, _MOST_RUNS = 200_000, 2500, 50_000
+_EXPERIMENT_BATCHES, _LEAST_RUNS, _MOST_RUNS = 80_000, 2500, 50_000
 
 #: The visitors, and their standard error.
 Size = tuple[float, float]

@@ -127,6 +127,7 @@ def readout(
     split: Annotated[
         str | None, _text("90,10|adaptive", "The shares that were meant. By default even.", _DESIGNS)
     ] = None,
+    method: Annotated[str | None, _text("weighted|stratified", "How days are combined.", _DESIGNS)] = None,
     floor: Annotated[str | None, _text("SHARE", "The least share in the next split.", _DESIGNS)] = None,
     alpha: Alpha = None,
     less_is_better: LessIsBetter = False,
@@ -135,7 +136,7 @@ def readout(
     **reading: Any,
 ) -> None:
     """Read out a running or finished experiment: each variant's lift, any harm, and the next split."""
-    options = {"daily_looks": daily_looks, "less_is_better": less_is_better}
+    options = {"daily_looks": daily_looks, "less_is_better": less_is_better, "method": method}
     options = _given({**options, "lift": lift, "split": split, "floor": floor, "alpha": alpha, **reading})
     from jaxbandit.cli.readout import run_readout
 

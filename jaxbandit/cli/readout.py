@@ -23,7 +23,7 @@ def run_readout(file: Path, options: Mapping[str, Any], out: Path | None, overwr
     if out:
         export(table, out, overwrite=True)
     console = terminal.console()
-    console.print(terminal.text_table(_texts(table), words=["Finding"]))
+    console.print(terminal.text_table(_texts(table), words=["Finding"]), "")
     terminal.print_paragraphs(console, table.attrs["findings"])
 
 

@@ -23,10 +23,11 @@ def empty_table(title: str = "") -> Table:
 def text_table(texts: pd.DataFrame, words: Collection[str] = ()) -> Table:
     """Lay out cells that are text already. All but the index and the columns of `words` are figures."""
     flat, laid_out = texts.reset_index(), empty_table()
+    laid_out.show_edge = False
     for place, heading in enumerate(flat):
         is_figure = place > 0 and heading not in words
         wrapped = heading.replace(" ", "\n", 1) if is_figure and len(heading) > 9 else heading
-        laid_out.add_column(wrapped, justify="right" if is_figure else "left", overflow="fold")
+        laid_out.add_column(wrapped, justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure)
     for row in flat.to_numpy():
         laid_out.add_row(*(Text(str(cell)) for cell in row))
     return laid_out

@@ -4,11 +4,11 @@ import math
 import numbers
 import os
 import reprlib
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandit.core.errors import InputError, unknown_name
@@ -27,10 +27,20 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _is_from_jax(value: Any) -> bool:
+    """JAX is not imported here, so that a command that only reads a file can start without it."""
+    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array)
+
+
+def _is_traced(value: Any) -> bool:
+    return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
 def is_number(value: Any) -> bool:
     """Whether `value` is one real number whose value is known: not a bool, and not a tracer."""
-    if isinstance(value, np.ndarray | jax.Array) and not isinstance(value, jax.core.Tracer):
-        return value.shape == () and any(jax.dtypes.issubdtype(value.dtype, kind) for kind in (np.integer, np.floating))
+    if isinstance(value, np.ndarray) or (_is_from_jax(value) and not _is_traced(value)):
+        is_a = sys.modules["jax"].dtypes.issubdtype if "jax" in sys.modules else np.issubdtype
+        return value.shape == () and any(is_a(value.dtype, kind) for kind in (np.integer, np.floating))
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
@@ -45,7 +55,7 @@ def whole_numbers(low: int, high: int) -> Callable[[str, Any], None]:
     """Return the check for a setting that counts something."""
 
     def check(name: str, value: Any) -> None:
-        if not isinstance(value, jax.core.Tracer):
+        if not _is_traced(value):
             whole_number(name, value, low, high)
 
     return check
@@ -71,7 +81,7 @@ class Interval:
     infinite: bool = False
 
     def __call__(self, name: str, value: Any) -> None:
-        if isinstance(value, jax.core.Tracer):
+        if _is_traced(value):
             return
         if not is_number(value):
             hint = "; jb.sweep and experiment files take one flat list" if isinstance(value, list | np.ndarray) else ""
@@ -90,7 +100,7 @@ class Interval:
 
     def for_each_arm(self, name: str, values: Any) -> None:
         """Check a list with one number for each arm."""
-        if isinstance(values, jax.core.Tracer) and values.ndim == 1:
+        if _is_traced(values) and values.ndim == 1:
             return
         if not isinstance(values, list | tuple | np.ndarray) or getattr(values, "ndim", 1) != 1:
             raise InputError(f"{name} must be a list with one number for each arm, not {reprlib.repr(values)}")
@@ -100,7 +110,7 @@ class Interval:
 
     def for_each_row(self, name: str, rows: Any) -> None:
         """Check a list of rows, each with one number for each arm."""
-        if isinstance(rows, jax.core.Tracer) and rows.ndim == 2:
+        if _is_traced(rows) and rows.ndim == 2:
             return
         if not isinstance(rows, list | np.ndarray) or not len(rows) or not all(np.iterable(row) for row in rows):
             raise InputError(f"{name} must be a list of rows, such as [[0.1, 0.2], [0.9, 0.8]]")

@@ -1,8 +1,6 @@
 """Figures. Each function takes results and optionally an Axes, and returns the Axes that it drew on."""
 
-from jaxbandit.plot.curves import optimal, regret, reward
-from jaxbandit.plot.grid import heat_map
-from jaxbandit.plot.study import parameter_study
-from jaxbandit.plot.totals import final_regret, pulls, tail
+import lazy_loader
 
-__all__ = ["final_regret", "heat_map", "optimal", "parameter_study", "pulls", "regret", "reward", "tail"]
+# The planner's figures take only the style from here, and need not wait for xarray.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

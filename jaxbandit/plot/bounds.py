@@ -8,7 +8,7 @@ import xarray as xr
 
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError
-from jaxbandit.plot import style
+from jaxbandit.plot import naming
 from jaxbandit.results import bounds
 from jaxbandit.results.schema import Problem
 
@@ -42,7 +42,7 @@ def _of_kind(results: xr.Dataset, problem: Problem, kind: str) -> list[tuple[str
         return [("Lai-Robbins lower bound (asymptotic)", bounds.lai_robbins(problem) * np.log(steps))]
     if kind == "ucb1":
         return [("UCB1's upper bound", bounds.ucb1(problem, steps))]
-    epsilons = style.settings_along(results, "policy").get("epsilon", np.full(results.sizes["policy"], np.nan))
+    epsilons = naming.settings_along(results, "policy").get("epsilon", np.full(results.sizes["policy"], np.nan))
     fixed = np.unique(epsilons[(results["policy_class"].values == "EpsilonGreedy") & np.isfinite(epsilons)])
     if not fixed.size:
         raise InputError("the bound 'epsilon' needs an EpsilonGreedy policy whose epsilon is a number")

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError
-from jaxbandit.plot import style
+from jaxbandit.plot import naming, style
 from jaxbandit.plot.bounds import bound_lines
 from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import margin
@@ -40,7 +40,7 @@ def regret(
     if band == "quantiles" and not has_quantiles:
         raise InputError("band='quantiles' needs results simulated with two or more, such as quantiles = [0.1, 0.9]")
     band = band if band != "auto" else "quantiles" if has_quantiles else "interval"
-    title = style.regret_title(results, "Cumulative regret")
+    title = naming.regret_title(results, "Cumulative regret")
     return _curves(results, ax, "regret", title, band, log_x, log_y, list(bound_lines(results, bounds)))
 
 
@@ -68,7 +68,7 @@ def _curves(
     log_y: bool,
     extras: Sequence[tuple[str, np.ndarray, Mapping[str, Any]]] = (),
 ) -> Axes:
-    note, (names, parts) = "", zip(*style.series(results), strict=True)
+    note, (names, parts) = "", zip(*naming.series(results), strict=True)
     all_names = [*names, *(extra[0] for extra in extras)]
     ax, runs, steps = style.axes_for(ax, all_names), results.attrs["runs"], results["step"].values
     lines = []

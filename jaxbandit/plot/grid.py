@@ -11,7 +11,7 @@ from matplotlib.colors import LogNorm
 
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError
-from jaxbandit.plot import style
+from jaxbandit.plot import naming, style
 from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import by_run
 
@@ -24,7 +24,7 @@ def heat_map(
     *,
     x: str | None = None,
     y: str | None = None,
-    metric: style.Metric = "regret",
+    metric: naming.Metric = "regret",
     log_colour: bool = False,
 ) -> Axes:
     """Draw a result against two settings, each of the policies or of the environments.
@@ -54,10 +54,10 @@ def heat_map(
     image = ax.imshow(
         grid, origin="lower", aspect="auto", cmap="viridis_r" if metric == "regret" else "viridis", norm=norm
     )
-    ax.figure.colorbar(image, ax=ax).set_label(style.metric_title(results, metric))
+    ax.figure.colorbar(image, ax=ax).set_label(naming.metric_title(results, metric))
     for axis, values in (ax.xaxis, columns), (ax.yaxis, rows):
         places = range(0, len(values), -(-len(values) // _MOST_TICKS))
-        texts = [textwrap.fill(style.setting_text(values[place]), 24) for place in places]
+        texts = [textwrap.fill(naming.setting_text(values[place]), 24) for place in places]
         turned: Any = {"rotation": 40, "ha": "right"} if axis is ax.xaxis and len("".join(texts)) > 55 else {}
         axis.set_ticks(places, texts, parse_math=False, fontsize="small", **turned)
     if max(grid.shape) <= _MOST_NUMBERS:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from jaxbandit.core.checks import one_of
-from jaxbandit.plot import style
+from jaxbandit.plot import naming, style
 from jaxbandit.results.checking import restored
 from jaxbandit.results.summary import by_run, summary
 
@@ -27,7 +27,7 @@ def parameter_study(
     results: xr.Dataset,
     ax: Axes | None = None,
     *,
-    metric: style.Metric = "reward",
+    metric: naming.Metric = "reward",
     setting: str | None = None,
     log_x: bool = True,
     log_y: bool = False,
@@ -66,7 +66,7 @@ def parameter_study(
             ax.axhspan(*np.nan_to_num([low[0], high[0]], nan=mean[0]), **style.band_style(look))
 
     swept = dict.fromkeys(line.setting for line in lines if line.setting)
-    title = style.metric_title(results, metric)
+    title = naming.metric_title(results, metric)
     style.label_axes(ax, ", ".join(swept) or "No setting is swept", title, False, log_y)
     values = np.concatenate([line.values for line in lines])
     if log_x and values.size and values.min() > 0:
@@ -87,7 +87,7 @@ def _use_log_axis(ax: Axes, values: np.ndarray) -> None:
 
 
 def _swept_dimension(results: xr.Dataset, chosen: str | None) -> tuple[str, list[_Line]]:
-    found = {dim: style.settings_along(results, dim) for dim in ("policy", "env")}
+    found = {dim: naming.settings_along(results, dim) for dim in ("policy", "env")}
     if chosen is not None:
         one_of("setting", chosen, [name for each in found.values() for name in each if each[name].dtype.kind in "fiu"])
     lines = {dim: _lines(results, dim, settings, chosen) for dim, settings in found.items()}
@@ -107,7 +107,7 @@ def _lines(results: xr.Dataset, dim: str, settings: dict[str, np.ndarray], chose
         groups, seen = collections.defaultdict(list), collections.Counter[tuple[str, float]]()
         for member in members:
             if across and np.isfinite(settings[across][member]):
-                rest = "".join(f", {name}={style.setting_text(settings[name][member])}" for name in others)
+                rest = "".join(f", {name}={naming.setting_text(settings[name][member])}" for name in others)
                 seen[rest, settings[across][member]] += 1  # a repeat differs in a setting that is a list, such as means
                 groups[rest, seen[rest, settings[across][member]]].append(member)
             else:

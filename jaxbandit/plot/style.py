@@ -1,16 +1,12 @@
-"""What all the figures share: colours, labels, legends and axes."""
+"""What all the figures share: colours, legends and axes."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-import xarray as xr
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-
-from jaxbandit.results.schema import regret_note, span
 
 #: Okabe and Ito's colour-blind-safe palette, without the yellow that fades on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -18,30 +14,6 @@ _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 _WIDTH, _HEIGHT = 6.4, 4.2  # inches, before room is made for many names
 _MOST_NAMES = len(COLOURS) * len(_DASHES)
-
-
-Metric = Literal["reward", "regret", "optimal", "recommends_best"]
-
-
-def regret_title(results: xr.Dataset, title: str) -> str:
-    return f"{title}\n{regret_note(results)}".strip()
-
-
-def metric_title(results: xr.Dataset, metric: str) -> str:
-    if metric == "recommends_best":
-        return f"Best arm recommended after {results.attrs['steps']:,} steps"
-    if metric == "regret":
-        return regret_title(results, f"Regret over {span(results)}")
-    return f"{'Mean reward' if metric == 'reward' else 'Best arm chosen'} over {span(results)}"
-
-
-def settings_along(results: xr.Dataset, dim: str) -> dict[str, np.ndarray]:
-    along = [coordinate for coordinate in results.coords.values() if coordinate.dims == (dim,)]
-    return {coordinate.attrs["setting"]: coordinate.values for coordinate in along if "setting" in coordinate.attrs}
-
-
-def setting_text(value: Any) -> str:
-    return str(value) if not isinstance(value, np.floating) else "None" if np.isnan(value) else f"{value:.7g}"
 
 
 def band_style(look: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,16 +38,6 @@ def axes_for(ax: Axes | None, names: Sequence[str], height: float = 0) -> Axes:
     ax.set_axisbelow(True)
     ax.grid(color="0.92", linewidth=0.6)
     return ax
-
-
-def series(results: xr.Dataset) -> list[tuple[str, xr.Dataset]]:
-    """Return the name and the results of each pair of environment and policy."""
-    found = []
-    for env, policy in np.ndindex(results.sizes["env"], results.sizes["policy"]):
-        pair = results.isel(env=env, policy=policy)
-        place = f" on {pair['env'].item()}" if results.sizes["env"] > 1 else ""
-        found.append((f"{pair['policy'].item()}{place}", pair))
-    return found
 
 
 def label_axes(ax: Axes, x: str, y: str, log_x: bool, log_y: bool) -> None:

@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxbandit.plot import style
+from jaxbandit.plot import naming, style
 from jaxbandit.results.checking import restored
 from jaxbandit.results.schema import span
 from jaxbandit.results.summary import margin
@@ -22,7 +22,7 @@ def final_regret(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = F
     The box spans the quartiles and the whiskers 5% to 95%. Runs beyond those are dots, and the mean is a diamond.
     """
     results = restored(results)
-    names, parts = zip(*style.series(results), strict=True)
+    names, parts = zip(*naming.series(results), strict=True)
     wrapped = [textwrap.fill(name, 44) for name in names]
     ax = style.axes_for(ax, [""], height=min(60, 1 + 0.14 * len(names) * max(2 + name.count("\n") for name in wrapped)))
     drawn = ax.boxplot(
@@ -42,7 +42,7 @@ def final_regret(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = F
     ax.yaxis.set_inverted(True)
     ax.grid(False, axis="y")
     ax.set_title("Box: quartiles. Whiskers: 5% to 95%. ◇: mean", fontsize="x-small", loc="right")
-    title = style.regret_title(results, f"Regret over {span(results)}, in {results.sizes['run']:,} runs")
+    title = naming.regret_title(results, f"Regret over {span(results)}, in {results.sizes['run']:,} runs")
     style.label_axes(ax, title, "Policy", log_x, False)
     return ax
 
@@ -53,7 +53,7 @@ def tail(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = False) ->
     A diamond marks the mean.
     """
     results = restored(results)
-    names, parts = zip(*style.series(results), strict=True)
+    names, parts = zip(*naming.series(results), strict=True)
     ax, runs, lines = style.axes_for(ax, names), results.sizes["run"], []
     ranks = np.unique(np.r_[np.geomspace(1, runs, 1000), np.linspace(1, runs, 500)].round().astype(int))
     for number, part in enumerate(parts):
@@ -61,7 +61,7 @@ def tail(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = False) ->
         lines += ax.step(regrets[ranks - 1], ranks / runs, where="post", marker="o" if runs == 1 else "", **look)
         above = max(np.mean(regrets >= regrets.mean()), 1 / runs)
         ax.plot(regrets.mean(), above, marker="D", markersize=4, color=look["color"], markerfacecolor="white")
-    style.label_axes(ax, style.metric_title(results, "regret"), "Share of runs with at least this regret", log_x, True)
+    style.label_axes(ax, naming.metric_title(results, "regret"), "Share of runs with at least this regret", log_x, True)
     style.add_legend(ax, lines, names, f"◇: mean of {runs:,} runs")
     return ax
 
@@ -69,7 +69,7 @@ def tail(results: xr.Dataset, ax: Axes | None = None, *, log_x: bool = False) ->
 def pulls(results: xr.Dataset, ax: Axes | None = None, *, log_y: bool = False) -> Axes:
     """Draw each arm's mean number of pulls, with its 95% interval: as bars, or as lines if bars would be too thin."""
     results = restored(results)
-    names, parts = zip(*style.series(results), strict=True)
+    names, parts = zip(*naming.series(results), strict=True)
     ax = style.axes_for(ax, names)
     arms, runs, width = results["arm"].values, results.attrs["runs"], 0.8 / len(names)
     handles: list[Artist] = []

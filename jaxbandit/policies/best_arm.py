@@ -1,4 +1,6 @@
-"""Each arm's posterior chance of being the best, by quadrature."""
+"""Each arm's posterior chance of being the best."""
+
+import math
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,6 +11,14 @@ _NODES = 64
 
 
 def best_chances(posterior: Posterior) -> Array:
+    if posterior.mean.size != 2:
+        return _by_quadrature(posterior)
+    z, is_accurate = posterior.lead()
+    by_formula = lax.erfc(jnp.stack([z, -z]) / math.sqrt(2)) / 2
+    return lax.cond(is_accurate, lambda: by_formula, lambda: _by_quadrature(posterior))
+
+
+def _by_quadrature(posterior: Posterior) -> Array:
     """Integrate each arm's density times the others' distribution functions, to 10⁻³ or better.
 
     Below the highest of the arms' lower ends, no arm can win. Any arm that reaches above that point has its bulk

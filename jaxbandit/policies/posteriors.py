@@ -15,6 +15,7 @@ from jaxbandit.core.derivatives import not_below_zero
 from jaxbandit.policies.tally import Tally
 
 _DEPTH = 14  # an outline leaves out about exp(−_DEPTH) of the mass
+_NEARLY_NORMAL = 40  # the least Beta shape
 
 
 class Outline(NamedTuple):
@@ -64,6 +65,21 @@ class BetaPosterior(NamedTuple):
         below, above = (jnp.maximum(bulk + 0.45 * _DEPTH / shape, _DEPTH / shape) for shape in self)
         return Outline(jnp.log(self.alpha / self.beta), below, above, density)
 
+    def lead(self) -> tuple[Array, Array]:
+        """For two arms, return Φ⁻¹ of the second's chance of being higher, and whether that is accurate.
+
+        It is Cornish and Fisher's expansion for the difference in log-odds, whose cumulants are polygamma functions.
+        """
+        alphas, betas = (1 / (jnp.maximum(shape, _NEARLY_NORMAL) - 0.5) for shape in self)
+        mean = jnp.diff(jnp.log(betas / alphas) + (alphas**2 - betas**2) / 24)[0]
+        variance = (alphas + betas - (alphas**3 + betas**3) / 12).sum()
+        skew = jnp.diff((betas / variance) ** 2 - (alphas / variance) ** 2)[0] * jnp.sqrt(variance)
+        kurtosis = 2 * variance * ((alphas / variance) ** 3 + (betas / variance) ** 3).sum()
+        z = mean / jnp.sqrt(variance)
+        near = jnp.clip(z, -6, 6)  # further out, the expansion fails
+        z += skew * (near**2 - 1) / 6 + near * (skew**2 * (4 * near**2 - 7) / 36 - kurtosis * (near**2 - 3) / 24)
+        return z, jnp.minimum(self.alpha, self.beta).min() >= _NEARLY_NORMAL
+
     def cost_to_meet(self, arm: Array) -> Array:
         """Return the least total of pulls × KL divergence that would make each arm's mean equal that of `arm`."""
         pulls = self.alpha + self.beta
@@ -106,6 +122,10 @@ class NormalPosterior(NamedTuple):
             return jnp.exp(-z * z / 2) / (math.sqrt(2 * math.pi) * std), -z / std
 
         return Outline(self.mean, math.sqrt(2 * _DEPTH) * std, math.sqrt(2 * _DEPTH) * std, density)
+
+    def lead(self) -> tuple[Array, Array]:
+        std = jnp.where(self.is_proper, jnp.maximum(self.std, 1e-30), 1)
+        return (self.mean[1] - self.mean[0]) / (std.max() * jnp.sqrt(((std / std.max()) ** 2).sum())), jnp.bool_(True)
 
     def cost_to_meet(self, arm: Array) -> Array:
         gap, variance = self.mean - self.mean[arm], jnp.where(self.is_proper, self.std, 1) ** 2

@@ -22,6 +22,7 @@ _MISSING = frozenset({
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai", "success", "1", "1.0", "1,0", "1.00"), 1.0)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux", "failure", "0", "0.0", "0,0", "0.00"), 0.0)
 _NEGATION = re.compile(r"(no|not|non|un|did ?n[o'’]?t)[ _-]?")
+_FIRST_ROWS = 1000
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
 
 
@@ -82,10 +83,26 @@ class Column:
             row, text = self.at(rows)
             raise InputError(f"row {row}: {self.heading} {cause.replace('{}', repr(text[:60]))}")
 
+    @functools.cached_property
+    def first_texts(self) -> list[str]:
+        """The distinct cells of the first rows, which tell what kind of column it is."""
+        return [*map(tidy, self.cells.iloc[:_FIRST_ROWS].unique())]
+
+    @functools.cached_property
+    def plain_numbers(self) -> np.ndarray | None:
+        """Every cell as Python reads it, if it can, and a blank as NaN. That is far quicker than a closer look."""
+        if self.is_numeric:
+            return self.cells.to_numpy(float, na_value=np.nan)
+        with contextlib.suppress(ValueError, TypeError):
+            return np.where((cells := self.cells.to_numpy(object)) == "", np.nan, cells).astype(float)
+        return None
+
     def missing(self) -> np.ndarray:
-        if self.cells.dtype.kind in "biufM":
+        if self.cells.dtype.kind == "M":
             return self.cells.isna().to_numpy()
-        return np.array([len(text) < 10 and text.lower() in _MISSING for text in self.texts], bool)[self.distinct.codes]
+        if self.plain_numbers is not None:
+            return np.isnan(self.plain_numbers)
+        return np.array([text.lower() in _MISSING for text in self.texts], bool)[self.distinct.codes]
 
     def labels(self) -> Labels:
         """Join the cells that look alike. Each label is spelled as it first is."""
@@ -96,7 +113,7 @@ class Column:
 
     def flags(self) -> np.ndarray | None:
         """Return 1 or 0 for each row, and NaN for a missing one, if every cell says yes or no. Otherwise return None."""
-        if len(self.distinct.names) > 50:
+        if len(self.first_texts) > 50 or len(self.distinct.names) > 50:
             return None
         keys = [*map(label_key, self.distinct.names)]
         known = _FLAGS | dict.fromkeys(_MISSING, np.nan)
@@ -107,8 +124,7 @@ class Column:
         return np.array([known[key] for key in keys])[self.distinct.codes] if set(keys) <= set(known) else None
 
     def holds_numbers(self) -> bool:
-        """Judge by the first few distinct cells."""
-        texts = [text for text in self.texts[:50] if text.lower() not in _MISSING]
+        texts = [text for text in self.first_texts if text.lower() not in _MISSING]
         return self.is_numeric or (bool(texts) and all(map(numerals.as_shares, texts)))
 
 
@@ -141,27 +157,22 @@ def numbers(columns: Sequence[tuple[Column, Kind]], marks: Collection[str] = num
 
 def _readings(column: Column, kind: Kind) -> tuple[dict[str, np.ndarray], np.ndarray | slice, np.ndarray]:
     """Return the distinct cells' values under each decimal mark, each row's place among them, and which are missing."""
-    codes: np.ndarray | slice
-    if column.is_numeric:
-        values, codes = column.cells.to_numpy(float, na_value=np.nan), slice(None)
-        missing = np.isnan(values)
-        by_mark = dict.fromkeys(numerals.MARKS, np.where(kind is COUNT and values != np.round(values), np.nan, values))
+    codes: np.ndarray | slice = slice(None)
+    if (plain := column.plain_numbers) is not None and (marks := _marks_of_plain(column, kind)):
+        missing, plain = np.isnan(plain), np.where(kind is COUNT and plain != np.round(plain), np.nan, plain)
+        by_mark = {mark: plain if mark in marks else plain * np.nan for mark in numerals.MARKS}
     else:
-        texts, codes = column.texts, column.distinct.codes
-        missing = np.array([len(text) < 10 and text.lower() in _MISSING for text in texts], bool)
-        by_mark = {mark: np.full(len(texts), np.nan) for mark in numerals.MARKS}
-        for mark, values in _from_text([text for text, gone in zip(texts, missing, strict=True) if not gone], kind):
-            by_mark[mark][~missing] = values
+        codes, found = column.distinct.codes, [*map(kind.read, column.texts)]
+        missing = np.array([text.lower() in _MISSING for text in column.texts], bool)
+        by_mark = {mark: np.array([float(each.get(mark, np.nan)) for each in found]) for mark in numerals.MARKS}
     is_number = np.isfinite(by_mark["."]) | np.isfinite(by_mark[","])
     column.refuse((~is_number & ~missing)[codes], f"must be {kind.name}, not {{}}")
     return by_mark, codes, missing
 
 
-def _from_text(texts: list[str], kind: Kind) -> list[tuple[str, Any]]:
-    if kind is not COUNT:
-        with contextlib.suppress(ValueError):  # a million plain decimals need no closer look, once one shows the mark
-            plain = np.array(texts, float)
-            if any("." in text and "," not in kind.read(text) for text in texts):
-                return [(".", plain)]
-    found = [*map(kind.read, texts)]
-    return [(mark, [float(each.get(mark, np.nan)) for each in found]) for mark in numerals.MARKS]
+def _marks_of_plain(column: Column, kind: Kind) -> Collection[str]:
+    """Return the decimal marks under which the plain reading is right, or none if a point may mark thousands."""
+    if column.is_numeric or "." not in "".join(map(str, column.cells.to_numpy(object))):
+        return numerals.MARKS
+    is_decimal = any("." in text and "," not in numerals.readings(text) for text in column.first_texts)
+    return "." if is_decimal and kind is not COUNT else ""

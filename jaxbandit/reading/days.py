@@ -19,8 +19,19 @@ def holds_dates(column: Column) -> bool:
     return column.cells.dtype.kind == "M" or all(_DATE.match(str(cell).strip()) for cell in firsts)
 
 
+def _without_times(column: Column) -> Column:
+    """Shorten times such as 2024-01-31T09:30 to their days, in a way that is quick when every one is different."""
+    if column.cells.dtype.kind == "M" or not re.match(r"\d{4}-\d\d-\d\d[ T]", column.first_texts[0]):
+        return column
+    return Column(
+        column.heading, pd.Series([str(cell)[:10] for cell in column.cells.tolist()], column.cells.index, object)
+    )
+
+
 def periods(column: Column, whole_days: bool) -> np.ndarray:
     """Number each row's period from 0, in the order of time. With `whole_days`, the time of day is dropped."""
+    column = _without_times(column) if whole_days else column
+    column.refuse(column.missing(), "must be a day, not {}")
     if column.cells.dtype.kind == "M":
         moments = column.cells.dt.floor("D") if whole_days else column.cells
     elif column.holds_numbers() and not holds_dates(column):

@@ -23,7 +23,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 #: ``{"country": "FR"}`` or ``{"country": ["FR", "DE"]}``; or texts such as ``"country=FR"`` and ``"country!=FR"``.
 Filter: TypeAlias = Mapping[str, Any] | Sequence[str] | str
 
-_HEADER_LINES = 100
+_HEADER_LINES, _HEADER_CHARACTERS = 100, 1_000_000
 
 
 class Table:
@@ -65,7 +65,7 @@ class Table:
 
 def parsed(conditions: Filter | None) -> dict[tuple[str, bool], list[Any]]:
     """Return the values that are wanted, or not wanted, in each column."""
-    found = collections.defaultdict(list)
+    found = collections.defaultdict[tuple[str, bool], list[Any]](list)
     if isinstance(conditions, Mapping):
         for heading, values in conditions.items():
             found[str(heading), True] += list(values) if pd.api.types.is_list_like(values) else [values]
@@ -112,7 +112,7 @@ def _text(path: Path, encoding: str) -> str:
 
 def _header(text: str, expected: Collection[str]) -> tuple[int, int, str, list[str]]:
     """Return the header's row number, the lines up to its end, the separator and the headings."""
-    lines, candidates = text.split("\n", 10 * _HEADER_LINES)[: 10 * _HEADER_LINES], []
+    lines, candidates = text[:_HEADER_CHARACTERS].split("\n"), []
     for separator in ",;\t|":
         reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
         rows = [([*map(tidy, cells)], reader.line_num) for cells in itertools.islice(reader, _HEADER_LINES)]
@@ -136,21 +136,25 @@ def _from_text(text: str, expected: Collection[str]) -> Table:
     options = {"skip_blank_lines": False, "skipinitialspace": True, "na_filter": False, "index_col": False}
     cells = pd.read_csv(io.BytesIO(body.encode()), sep=separator, usecols=range(width + 2), dtype=object, **options)
     cells.index += number + 1
-    cells = cells[~_are_not_data(cells.to_numpy(), headings)]
-    for row, spare in cells.iloc[:, width:][(cells.iloc[:, width:].to_numpy() != "").any(axis=1)].iterrows():
+    if (not_data := _are_not_data(cells, headings)).any():
+        cells = cells[~not_data]
+    is_long = (cells.iloc[:, width].to_numpy() != "") | (cells.iloc[:, width + 1].to_numpy() != "")
+    for row, spare in cells.iloc[is_long, width:].iterrows():
         if any(map(tidy, spare)):
             advice = "put quotes around a number or name that holds the separator"
             raise InputError(f"row {row} has more cells than the header has headings; {advice}")
     return Table(headings, cells.iloc[:, :width])
 
 
-def _are_not_data(cells: np.ndarray, headings: list[str]) -> np.ndarray:
-    """Mark empty rows, comments, rules under the header, and the header again."""
-    last, found = len(headings) - 1, np.zeros(len(cells), bool)
-    suspects = (cells[:, 1:] == "").all(axis=1) | (cells[:, last] == headings[last]) | (cells[:, last] == "\t")
-    suspects[:1] = True
-    for place in np.flatnonzero(suspects):
-        row = [*map(tidy, cells[place])]
+def _are_not_data(cells: pd.DataFrame, headings: list[str]) -> np.ndarray:
+    """Mark empty rows, comments, a rule under the header, and the header again."""
+    width, found = len(headings), np.zeros(len(cells), bool)
+    first, last = (cells.iloc[:, place].to_numpy() for place in (0, width - 1))
+    suspects = (last == headings[-1]) | (first == headings[0]) & bool(headings[0])
+    blank = np.flatnonzero(last == "")
+    suspects[blank[(cells.iloc[blank, 1:].to_numpy() == "").all(axis=1)]] = suspects[:1] = True
+    for place, row in zip(np.flatnonzero(suspects), cells[suspects].to_numpy(), strict=True):
+        row = [*map(tidy, row)]
         is_comment = row[0].startswith(("#", "```")) and not any(row[1:])
-        found[place] = is_comment or row[: last + 1] == headings or bool(re.fullmatch(r"(:?-{3,}:?)*", "".join(row)))
+        found[place] = is_comment or row[:width] == headings or bool(re.fullmatch(r"(:?-{3,}:?)*", "".join(row)))
     return found

@@ -22,7 +22,7 @@ _SEGMENT = re.compile(
 
 def merged_people(user: Column, variants: Labels, days: np.ndarray, rows: Counts, reading: Reading) -> Counts:
     """Leave each person one row, on their first day, or refuse if the user has not said to. Others get no visitors."""
-    if reading.repeats == "keep" or user.cells.is_unique:
+    if reading.repeats == "keep" or len(user.distinct.names) == len(days):
         return rows
     people = np.where(user.missing(), -1 - np.arange(len(days)), user.distinct.codes)
     people, found = pd.factorize(people)

@@ -58,7 +58,8 @@ def _stacked(table: Table, reading: Reading) -> tuple[Table, Reading]:
     if len(columns) < 2 or not is_named or not (are_flags or all(column.holds_numbers() for column in columns)):
         return table, reading
     measure = "converted" if are_flags else "value"
-    days = {"day": column.cells for column in side if column is roles.day_column(table, reading)}
+    day = roles.day_column(table, reading)
+    days = {"day": day.cells} if day else {}
     parts = [pd.DataFrame({"variant": column.heading, measure: column.cells, **days}) for column in columns]
     cells = pd.concat([part[~column.missing()] for part, column in zip(parts, columns, strict=True)])
     return Table([*cells.columns], cells), Reading(control=reading.control, decimal=reading.decimal)
@@ -68,13 +69,13 @@ def _without_blanks(table: Table, reading: Reading, notes: list[str]) -> Table:
     columns = roles.roles_in(table, reading)
     variant, kept = columns["variant"], np.ones(len(table.cells), bool)
     for role, column in columns.items():
-        blank = column.missing() if role != "user" else ~kept & kept
+        if role == "user" or (role == "day" and reading.blanks != "drop"):  # a blank day is refused as it is read
+            continue
+        blank = column.missing()
         if role == "variant" and blank.any():  # unless the user has used it as a name
             picked = [values for (_, is_wanted), values in parsed(reading.where).items() if is_wanted]
             meant = {label_key(name) for values in ([reading.control], *picked) for name in values if name is not None}
             blank = blank & ~np.isin([*map(label_key, variant.distinct.names)], [*meant - {""}])[variant.distinct.codes]
-        if role == "conversions" and blank.any() and column.flags() is not None:
-            blank = np.isnan(column.flags())  # type: ignore[arg-type]
         if not (blank := blank & kept).any():
             continue
         can_be_zero = role in roles.MEASURES and role not in ("std", "variance")
@@ -86,8 +87,9 @@ def _without_blanks(table: Table, reading: Reading, notes: list[str]) -> Table:
             remedy += ", or count them as 0 with --blanks zero" * can_be_zero
             if role == "variant" and text:
                 remedy += f". If {text!r} is a variant, name it with --control or --where"
-            others = f", and nor do {blank.sum() - 1:,} more" * int(blank.sum() > 1)
-            raise InputError(f"row {row} has no {role}{f' ({text!r})' * bool(text)}{others}; {remedy}")
+            what = (column.heading if role == "value" else role) + f" ({text!r})" * bool(text)
+            others = f", like {blank.sum() - 1:,} more" * int(blank.sum() > 1)
+            raise InputError(f"row {row} has no {what}{others}; {remedy}")
     if not kept.any():
         raise InputError("every row has a blank")
     if not kept.all():
