@@ -26,7 +26,7 @@ def _reaching(study: "Study") -> pd.DataFrame:
 
 
 def candidates(study: "Study") -> list[str]:
-    """Return the designs that lose least among those with enough power, or failing that, those that need fewest visitors."""
+    """Return the designs that lose least with enough power or, failing that, those that need the fewest visitors."""
     if study.power is None or not _has_a_difference(study):
         return []
     least_loss = choice.as_good_as_the_best(_reaching(study), "conversions_lost")
@@ -57,9 +57,8 @@ def variants(study: "Study") -> Iterator[str]:
     for place, name in enumerate(study.names):
         facts, lift = [], means[place] - means[0]
         if past is not None and study.chance_best is not None:
-            facts += [
-                f"{wording.level(past.seen.means[place].item(), is_rate)} in {past.seen.visitors[place].item():,.0f} past visitors"
-            ]
+            seen = wording.level(past.seen.means[place].item(), is_rate)
+            facts += [f"{seen} in {past.seen.visitors[place].item():,.0f} past visitors"]
             facts += [f"{probability(study.chance_best.iloc[place])} likely to be best"]
         if study.world.posterior is None:
             relative = f", or {100 * lift / abs(means[0]):+.3g}%" if means[0] else ""
@@ -101,10 +100,11 @@ def rule_of(study: "Study", name: str) -> str:
     design, is_rate = study.designs[name], study.world.stds is None
     rule, is_even = design.rule, np.ptp(study.split) == 0
     steady = "Split the visitors " + ("evenly" if is_even else " / ".join(map(percent, study.split)))
+    floor, control_share = percent(study.floor), percent(study.control_share or 0)
     split = {
         "thompson": "Split each batch by Thompson sampling",
-        "thompson_floor": f"Split each batch by Thompson sampling, with at least {percent(study.floor)} for each variant",
-        "thompson_control": f"Give the control {percent(study.control_share or 0)}, and split the rest by Thompson sampling",
+        "thompson_floor": f"Split each batch by Thompson sampling, but give every variant {floor} of it first",
+        "thompson_control": f"Give the control {control_share}, and split the rest by Thompson sampling",
         "top_two": "Split each batch by top-two Thompson sampling",
     }.get(name, steady)
     when = (
@@ -117,11 +117,10 @@ def rule_of(study: "Study", name: str) -> str:
         test = f"its sequential probability ratio, tuned to a lift of {tuned}, is above {math.exp(rule.threshold):.4g}"
     else:
         test = f"its |z|{_HOW[rule.weighting]} is above {rule.threshold:.2f}"
-    after = " Stop when there is a winner, and serve it." if design.peeks else " Then serve the leader."
-    return (
-        f"{split}. Test {'after every batch' if design.peeks else when}: a challenger differs from the control if {test}."
-        + after * (design.peeks or math.isfinite(design.test_visitors))
-    )
+    after = " Then serve the leader." * math.isfinite(design.test_visitors)
+    if design.peeks:
+        when, after = "after every batch", " Stop when there is a winner, and serve it."
+    return f"{split}. Test {when}: a challenger differs from the control if {test}.{after}"
 
 
 def _readout_command(study: "Study", name: str) -> str:
@@ -158,7 +157,8 @@ def _recommendation(study: "Study") -> Iterator[str]:
         yield f"No sound design reaches {wanted}, even with many times more visitors."
     elif _reaching(study).empty:
         size = _length(study, *study.table.loc[found[0], ["visitors_needed", "visitors_needed_sem"]])
-        yield f"No design reaches {wanted} with {_length(study, study.timeline.visitors)}. Use {found[0]}, which needs {size}."
+        yield f"No design reaches {wanted} with {_length(study, study.timeline.visitors)}."
+        yield f"Use {found[0]}, which needs {size}."
     else:
         reason = (
             "none loses clearly less, and it is the simplest of those that tie" if found[1:] else "it loses the least"
@@ -176,8 +176,8 @@ def _costs(study: "Study") -> Iterator[str]:
     yield f"{opening} against always serving the best variant{''.join(f'; {each}' for each in others)}."
     cheapest = choice.as_good_as_the_best(study.table, "conversions_lost")
     if cheapest and study.recommended not in cheapest:
-        name = cheapest[0]
-        yield f"If you need no proof, {name} loses only {amount(lost[name])}, but its power is {probability(power[name])}."
+        name, its_power = cheapest[0], probability(power[cheapest[0]])
+        yield f"If you need no proof, {name} loses only {amount(lost[name])}, but its power is {its_power}."
 
 
 def _findings(study: "Study", name: str) -> Iterator[str]:
@@ -203,10 +203,9 @@ def _cautions(study: "Study") -> Iterator[str]:
     if not broken.empty:
         rates = listed([f"{probability(rate)} for {name}" for name, rate in broken["false_positives"].items()])
         yield f"(!) Among equal variants, false positives are {rates}, against a level of {level}, so do not use that."
-    fooled = table["pooled_false_positives"][
-        table["keeps_level"]
-        & (table["pooled_false_positives"] - 3 * table["pooled_false_positives_sem"] > 1.2 * study.alpha)
-    ]
+    pooled = table["pooled_false_positives"]
+    fooled = pooled[table["keeps_level"] & (pooled - 3 * table["pooled_false_positives_sem"] > 1.2 * study.alpha)]
+    fooled = fooled[[study.designs[name].rule.weighting != "pooled" for name in fooled.index]]
     if not fooled.empty:
         yield (
             f"Never judge an adaptive design by the usual test of its totals: after {fooled.idxmax()}, that gives "

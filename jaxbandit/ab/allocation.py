@@ -93,7 +93,7 @@ class Adaptive:
         return chances / np.einsum("rv->r", chances)[:, None]
 
     def _variances(self, seen: Counts) -> np.ndarray:
-        """Those of past results are estimated. A variant whose values are all equal so far takes that of all together."""
+        """Estimate them, unless they were given. A variant whose values are all equal so far takes that of all."""
         if self.world.stds is not None and self.world.distributions is None:
             return self.world.stds[self.contested] ** 2
         overall = seen.summed(0).variances

@@ -20,7 +20,7 @@ def keeps_level(table: pd.DataFrame, designs: Mapping[str, Design], alpha: float
 
 
 def reaching(table: pd.DataFrame, designs: Mapping[str, Design], power: float, visitors: int) -> pd.DataFrame:
-    """Return the rows of the sound designs that have the power. Those with one look go by their size, which is steadier."""
+    """Return the sound designs that have the power. Fixed tests go by their size, which has less noise."""
     enough = table["power"] >= power
     for name in "fixed", "test_then_serve":
         enough[name] = table.loc[name, "visitors_needed"] <= min(visitors, designs[name].test_visitors)

@@ -46,7 +46,7 @@ def compared(
     runs: int,
     seed: int,
 ) -> Comparison:
-    """All designs meet the same true means, and no result depends on the threads or on which other designs there are."""
+    """All designs meet the same true means. No result depends on the threads, or on the other designs."""
     groups: dict[Any, dict[str, Design]] = {}
     for name, design in designs.items():
         groups.setdefault(design.allocation, {})[name] = design

@@ -37,9 +37,8 @@ def traffic(study: "Study") -> Figure:
         )
         for variant in range(variants):
             look = style.line_style(variant, variants)
-            ax.fill_between(
-                edges, bottom[:, variant], top[:, variant], step="pre", **style.band_style(look) | {"alpha": 0.13}
-            )
+            band: dict[str, Any] = style.band_style(look) | {"alpha": 0.13}
+            ax.fill_between(edges, bottom[:, variant], top[:, variant], step="pre", **band)
             lines += ax.plot(edges, mean[:, variant], drawstyle="steps-pre", **look)
         ax.set(xlim=(0, edges[-1]), ylim=(-0.02, 1.02), yticks=[0, 0.5, 1])
         ax.set_title(design, y=1, fontsize="medium")

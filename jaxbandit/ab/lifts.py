@@ -1,7 +1,7 @@
 """Each challenger's lift over the control, estimated within periods so that moving rates do not bias it.
 
-In a period of N visitors, a challenger and the control carry the information I = n₀n₁ / (n₀ + n₁). The lift is a mean of
-the periods' differences, with one of these weights:
+In a period of N visitors, a challenger and the control carry the information I = n₀n₁ / (n₀ + n₁). The lift is a mean
+of the periods' differences, with one of these weights:
 
 pooled      All visitors are one period. That is right while the split stays the same.
 stratified  I, as in the test of Cochran, Mantel and Haenszel. It is the most precise.
@@ -73,8 +73,8 @@ class Lifts(NamedTuple):
     def variance(self) -> np.ndarray:
         """Of the lift. It is infinite if nothing is known of it.
 
-        For a continuous metric it is the larger of Student's and Welch's. Welch's alone is too small when a variant with
-        few visitors has missed the large values, and Student's alone when that variant really varies more.
+        For a continuous metric it is the larger of Student's and Welch's. Welch's alone is too small when a variant
+        with few visitors has missed the large values, and Student's alone when that variant really varies more.
         """
         variance = self.shared_variance
         if self.is_continuous:
@@ -100,7 +100,7 @@ class Lifts(NamedTuple):
         return np.sqrt(freedom * np.expm1(np.minimum(z**2 / freedom, 200)))
 
     def allows(self, lift: Any, z: Any) -> np.ndarray:
-        """Whether `lift` is in the interval for the critical value `z`, which holds 0 just when the test finds nothing."""
+        """Whether `lift` is in the interval for this critical `z`. It holds 0 just when the test finds nothing."""
         variance = self.variance if self.is_continuous else self._variance_given(lift)
         return (self.lift - lift) ** 2 <= self.widened(z) ** 2 * variance
 

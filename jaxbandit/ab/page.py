@@ -36,7 +36,7 @@ def images(study: "Study") -> dict[str, bytes]:
     found = {}
     for name, figure in zip(_CAPTIONS, (figures.trade_off(study, None).figure, figures.traffic(study)), strict=True):
         try:
-            figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, pil_kwargs={"compress_level": 3})  # type: ignore[attr-defined]
+            figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, pil_kwargs={"compress_level": 3})  # type: ignore[union-attr]
         finally:
             pyplot.close(figure)  # type: ignore[arg-type]
         found[name] = buffer.getvalue()
@@ -80,7 +80,8 @@ def _inputs(study: "Study") -> pd.DataFrame:
 def save(study: "Study", path: str | os.PathLike[str], pictures: Mapping[str, bytes], overwrite: bool) -> None:
     chances = study.findings[list(_CHANCES)].map(wording.probability, na_action="ignore").fillna("")
     parts = [
-        '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="viewport" content="width=device-width">',
+        '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width">',
         f"<title>Experiment plan</title>\n<style>{_STYLE}</style>\n<h1>Experiment plan</h1>",
         *(f"<p>{html.escape(paragraph)}</p>" for paragraph in advice.paragraphs(study)),
         f"<h2>Designs</h2>\n{_table(study.summary())}",

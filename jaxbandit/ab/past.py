@@ -24,7 +24,8 @@ def read_csv(path: Source, **options: Any) -> pd.DataFrame:
 
     Returns:
         A row for each variant, the control first, with its `visitors` and either its `conversions` or its `mean` and
-        `std`. Its `attrs` carry what else the planner uses, such as a metric's distribution, for rows that are not edited.
+        `std`. Its `attrs` carry what else the planner uses, such as a metric's distribution. A row that is
+        edited loses that.
     """
     record = read_record(path, Reading.of(options))
     whole = record.periods.summed(1)

@@ -76,7 +76,7 @@ def adjusted(periods: Counts) -> Counts:
     """Sum the periods, but take out what a variant gained from having more of the visitors in a good one.
 
     That is a least-squares fit of a term for each period and each variant. Each variant is then left with as many
-    visitors as make the variances of all differences about right (Firth's quasi-variances). A steady split changes nothing.
+    visitors as make the variances of all differences about right (Firth's quasi-variances).
     """
     whole, sizes = periods.summed(1), np.maximum(periods.visitors.sum(axis=0), 1)
     visitors, variants = whole.visitors[:, 0], len(whole.visitors)

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxbandit.ab import settings, split_check, wording
 from jaxbandit.ab.data.options import Reading
 from jaxbandit.ab.data.records import Record, read_record
+from jaxbandit.ab.distribution import Distribution
 from jaxbandit.ab.lifts import Lifts, Weighting
 from jaxbandit.ab.past import fair_counts, posterior_after
 from jaxbandit.ab.rules import Rule, dunnett
@@ -45,8 +46,8 @@ def readout(
             `read_csv` accepts.
         daily_looks: Give wider intervals, which hold however often you look and whenever you stop.
         lift: The difference that those are tuned to find. Keep it the same at every look.
-        split: The shares that were meant, with the control's first or as a dict. By default they are even. ``"adaptive"``
-            says that they were meant to move.
+        split: The shares that were meant, with the control's first or as a dict. By default they are even.
+            ``"adaptive"`` says that they were meant to move.
         method: How periods are combined for one look. By default ``"weighted"``, unless a variant has been starved of
             traffic. A plan's rule says which to use.
         floor: The least share in `next_share`. By default 10%, or half of an even share if that is less.
@@ -94,7 +95,10 @@ def readout(
     )
     how = _how_to_read(record, rule, alpha)
     tomorrow = f"The next split is Thompson sampling's, with a floor of {wording.percent(floor)} for each variant."
-    table.attrs = {"findings": [*split_warning, _verdict(table), *how, tomorrow, *record.notes], "rule": str(rule)}
+    table.attrs = {
+        "findings": [*split_warning, _verdict(table), *how, *_few_large_values(record), tomorrow, *record.notes],
+        "rule": str(rule),
+    }
     return table
 
 
@@ -147,6 +151,16 @@ def _checked_split(record: Record, split: Any) -> tuple[float, list[str]]:
     return p_value, wording.wrong_split(visitors.sum(axis=1), p_value, meant + " on each day" * bool(remedy), remedy)
 
 
+def _few_large_values(record: Record) -> list[str]:
+    visitors = record.periods.visitors.sum(axis=1)
+    if (
+        not record.distributions
+        or visitors.min() >= 10 * Distribution.mixture(record.distributions, visitors).skew ** 2
+    ):
+        return []
+    return ["The metric is skewed and a variant has few of its large values, so the intervals are only approximate."]
+
+
 def _verdict(table: pd.DataFrame) -> str:
     def said(flag: str, one: str, several: str) -> list[str]:
         names = table.index[table[flag]].tolist()
@@ -170,4 +184,4 @@ def _how_to_read(record: Record, rule: Rule, alpha: float) -> Iterator[str]:
     if (days := int(record.days.max()) + 1) > 1:
         yield f"Variants are compared within each of {days:,} periods ({rule}), so that a change over time is no lift."
     else:
-        yield f"All the data is one period, so the split must have been steady. If it moved, give {option('day_column')}."
+        yield f"The data has no days, so the split is taken as steady. If it moved, give {option('day_column')}."

@@ -35,10 +35,12 @@ class Rule:
     def for_a_moving_split(cls, weighting: Weighting, alpha: float, challengers: int) -> "Rule":
         """The weighted z is normal as it stands, but is noisy once a variant is starved of traffic.
 
-        The stratified z is precise then, but Thompson sampling stops gathering evidence when z is far from 0, which makes
-        that up to three times as common, with drift or without. So it is tested at a third of the level.
+        The stratified z is precise then. But Thompson sampling stops gathering evidence when z is far from 0, which in
+        simulation makes that up to three times as common, and nearly four times in the far tails, whatever the drift.
+        So it is tested at a third or a quarter of the level.
         """
-        return cls(weighting, sidak(alpha / (3 if weighting == "stratified" else 1), challengers))
+        inflation = 1 if weighting == "weighted" else 3 if alpha >= 0.05 else 4
+        return cls(weighting, sidak(alpha / inflation, challengers))
 
     def critical_z(self, variance: np.ndarray) -> Any:
         if self.effect is None:

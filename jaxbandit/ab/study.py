@@ -39,7 +39,7 @@ class Study:
             One challenger has it, and any others equal the control.
         variants: With `baseline`, how many there are. By default 2.
         less_is_better: For a metric such as errors or waiting time.
-        visitors: All that will see one of the variants, during the test or after it. By default, what a fixed test needs.
+        visitors: In all, during the test and after it. By default, as many as a fixed test needs.
         daily_visitors, days: Either gives lengths in days as well, and both together give `visitors`.
         batch: The visitors between decisions. By default a day's, or else a twentieth of all.
         delay: The batches that pass before a batch's conversions are known.

@@ -75,8 +75,8 @@ def stretches(
 class Decision:
     """One design's findings in each experiment, as its evidence comes in.
 
-    A finding is 1 for a challenger that is declared better than the control, and −1 for one declared worse. It stands once
-    it is made.
+    A finding is 1 for a challenger that is declared better than the control, and −1 for one declared worse. It stands
+    once it is made.
     """
 
     def __init__(self, design: Design, world: World) -> None:

@@ -6,3 +6,5 @@ from .study import parameter_study as parameter_study
 from .totals import final_regret as final_regret
 from .totals import pulls as pulls
 from .totals import tail as tail
+
+__all__: list[str]

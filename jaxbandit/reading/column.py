@@ -112,7 +112,7 @@ class Column:
         return Labels(merged[codes], [tidy(cell) if isinstance(cell, str) else cell for cell in firsts])
 
     def flags(self) -> np.ndarray | None:
-        """Return 1 or 0 for each row, and NaN for a missing one, if every cell says yes or no. Otherwise return None."""
+        """If every cell says yes or no, return 1 or 0 for each row, and NaN for a missing one."""
         if len(self.first_texts) > 50 or len(self.distinct.names) > 50:
             return None
         keys = [*map(label_key, self.distinct.names)]

@@ -51,7 +51,8 @@ def has_a_row_for_each_visitor(
             )
         if not is_repeated and "day" not in columns:
             raise InputError(
-                f"it has one row for each variant, but no column of visitors; name that with {option('visitors_column')}"
+                "it has one row for each variant, but no column of visitors; name that with "
+                + option("visitors_column")
             )
         return True
     is_said = reading.visitors_column is not None or reading.rows is not None
@@ -59,8 +60,9 @@ def has_a_row_for_each_visitor(
         return False
     if values["visitors"].max() > 1:
         raise InputError(
-            f"its conversions are all 0 or 1, as if each row were one visitor, but {columns['visitors'].heading!r} could "
-            f"count visitors. If it does, name it with {option('visitors_column')}; if not, add {option('rows', 'visitors')}"
+            f"its conversions are all 0 or 1, as if each row were one visitor, but {columns['visitors'].heading!r} "
+            f"could count visitors. If it does, name it with {option('visitors_column')}; if not, add "
+            + option("rows", "visitors")
         )
     return True  # the column only says whether that visitor came to the site
 

@@ -33,10 +33,11 @@ def merged_people(user: Column, variants: Labels, days: np.ndarray, rows: Counts
     is_mixed = np.bincount(people, variants.codes != variants.codes[firsts][people]) > 0
     if reading.repeats is None:
         theirs = people == (is_mixed if is_mixed.any() else np.bincount(people) > 1).argmax()
+        repeating = (np.bincount(people) > 1).sum()
         seen = listed([repr(variants.names[code]) for code in pd.unique(variants.codes[theirs])])
         raise InputError(
-            f"{user.heading} {user.at(theirs)[1]} is in rows {listed(user.cells.index[theirs].tolist())}, under {seen}, "
-            f"so the rows are not separate visitors ({(np.bincount(people) > 1).sum():,} of {len(found):,} people repeat). "
+            f"{user.heading} {user.at(theirs)[1]} is in rows {listed(user.cells.index[theirs].tolist())}, under "
+            f"{seen}, so the rows are not separate visitors ({repeating:,} of {len(found):,} people repeat). "
             f"{option('repeats', 'merge')} counts each person once and leaves out any who met several variants; "
             "--repeats keep counts every row"
         )
@@ -58,9 +59,10 @@ def segments(
         key = heading_key(column.heading)
         if _SEPARATE.fullmatch(key) or not _SEGMENT.search(key) or _is_copied(cells, visitors):
             raise InputError(
-                f"the column {column.heading!r} splits the rows into {listed([*map(repr, labels.names)])}, which may be "
-                f"different experiments or metrics. Pick one with {option('where', f'{column.heading}={labels.names[0]}')}"
-                f". If they are different visitors in one experiment, add them with {option('add_over', column.heading)}"
+                f"the column {column.heading!r} splits the rows into {listed([*map(repr, labels.names)])}, which may "
+                "be different experiments or metrics. Pick one with "
+                f"{option('where', f'{column.heading}={labels.names[0]}')}. If they are different visitors in one "
+                f"experiment, add them with {option('add_over', column.heading)}"
             )
         found.append(labels.codes)
     return combined([np.zeros(len(cells), int), *found])
@@ -97,7 +99,7 @@ def combined(codes: Sequence[np.ndarray]) -> np.ndarray:
 def as_daily(
     rows: Counts, series: np.ndarray, days: np.ndarray, where: Column, reading: Reading
 ) -> tuple[Counts, bool]:
-    """Turn running totals into each day's counts. Also return whether the rows, taken as daily, could be running totals.
+    """Turn running totals into each day's counts. Also return whether rows taken as daily could be such totals.
 
     `series` numbers each variant's rows within a segment. With no column of days, rows go by their order.
     """
