@@ -11,7 +11,6 @@ from jaxbandit.ab.data.options import Reading
 from jaxbandit.ab.data.records import Record, read_record
 from jaxbandit.ab.distribution import Distribution
 from jaxbandit.ab.posterior import Posterior, adjusted
-from jaxbandit.core.errors import InputError
 from jaxbandit.reading.table import Source
 
 
@@ -48,12 +47,7 @@ def read_csv(path: Source, **options: Any) -> pd.DataFrame:
 
 def fair_counts(record: Record) -> Counts:
     """Sum the periods in a way that a moving split does not bias."""
-    visitors = record.periods.visitors
-    for name in record.names[1:][(visitors[1:] * visitors[0]).sum(axis=1) == 0]:
-        raise InputError(
-            f"{name!r} never ran in the same period as the control, so its lift cannot be told from a change over time"
-        )
-    return adjusted(record.periods) if split_check.moves(visitors) else record.periods.summed(1)
+    return adjusted(record.periods) if split_check.moves(record.periods.visitors) else record.periods.summed(1)
 
 
 def posterior_after(seen: Counts, distributions: list[Distribution] | None) -> Posterior:

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,24 +42,125 @@ def test_a_file_as_people_export_it(read, contents):
     assert list(read(contents).items()) == list(EXPECTED.items())
 
 
-def test_options_name_the_columns_the_control_and_the_encoding(read):
-    contents = CLEAN.replace("variant,visitors,conversions", "Seite,Besucher,Käufe").encode("cp1252")
+@pytest.mark.parametrize("encoding", ["windows-1252", "latin-1", "utf-8-sig", "utf_16_le", "mac_roman"])
+def test_options_name_the_columns_the_control_and_the_encoding(read, encoding):
+    contents = CLEAN.replace("variant,visitors,conversions", "Seite,Besucher,Käufe").encode(encoding)
     columns = {"variant_column": "seite", "visitors_column": "Besucher", "conversions_column": "KÄUFE"}
-    assert (
-        list(read(contents, **columns, control="new é", encoding="windows-1252").items()) == [*EXPECTED.items()][::-1]
-    )
+    assert list(read(contents, **columns, control="new é", encoding=encoding).items()) == [*EXPECTED.items()][::-1]
 
 
-@pytest.mark.parametrize("names", [("Current", "Variant A"), ("A", "B (new vs baseline)")])
-def test_a_word_in_a_challengers_name_does_not_make_it_the_control(read, names):
-    assert tuple(read("arm,users,orders\n{},9,1\n{},9,2".format(*names))) == names
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("Current", "Variant A"),
+        ("A", "B (new vs baseline)"),
+        ("0", "1"),
+        ("FALSE", "TRUE"),
+        ("Variant 1", "Variant 2"),
+        ("page_control", "page_a"),
+        ("No offer", "Coupon"),
+        ("C", "T"),
+    ],
+    ids=str,
+)
+def test_the_control_goes_by_its_name_and_never_by_its_row(read, names):
+    for order in names, names[::-1]:
+        assert tuple(read("arm,users,orders\n{},9,1\n{},9,2".format(*order))) == names
+
+
+@pytest.mark.parametrize("names", [("red", "blue"), ("gate_30", "gate_40"), ("Control 1", "Control 2")], ids=str)
+def test_a_control_that_no_name_gives_is_asked_for(read, names):
+    contents = "arm,users,orders\n{},9,1\n{},9,2".format(*names)
+    with pytest.raises(jb.InputError, match="do not say which is the control; name it with --control"):
+        read(contents)
+    assert tuple(read(contents, control=names[1])) == names[::-1]
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "variant,visitors,conversion rate\nA,4,25%\nB,5,60%",
+        "variant;visitors;CR (%)\nA;4;25,0\nB;5;60",
+        "variant,visitors,rate\nA,4,0.25\nB,5,0.6",
+        "variant,successes,failures\nA,1,3\nB,3,2",
+        "title,outcome,count\nA,clicked,1\nA,did not click,3\nB,clicked,3\nB,did not click,2",
+        "group,converted,users\nA,1,1\nA,0,3\nB,0,2\nB,1,3",
+        "B,A\n1,0\n1,1\n1,0\n0,0\n0,",
+        "variant,visits,converted\n" + "A,1,1\n" + "A,0,0\n" * 3 + "B,1,1\n" * 3 + "B,0,0\n" * 2,
+        "device,variant,visitors,conversions\nphone,A,3,1\nphone,B,3,2\ndesk,A,1,0\ndesk,B,2,1",
+        "Datum,variant,visitors,conversions\n30.01.24,A,3,1\n30.01.24,B,3,2\n31.01.24,A,1,0\n31.01.24,B,2,1",
+        "day,variant,visitors,conversions\n1,A,3,1\n1,B,3,2\n2,A,1,0\n2,B,2,1\nTotal,,9,4",
+    ],
+)
+def test_each_shape(read, contents):
+    assert list(read(contents).items()) == [("A", [4, 1]), ("B", [5, 3])]
+
+
+@pytest.mark.parametrize("spread", ["std\nA,2,0,2\nA,2,4,2\nB,9,-1.5,3", "variance\nA,2,0,4\nA,2,4,4\nB,9,-1.5,9"])
+def test_summaries_of_a_continuous_metric_are_pooled(read, spread):
+    assert read(f"variant,n,mean,{spread}") == {"A": pytest.approx([4, 2, 8**0.5]), "B": [9, -1.5, 3]}
+
+
+def test_two_spellings_are_one_variant(read):
+    assert read("variant,converted\nA,0\nA,1\nCaf\u00e9,1\nCafe\u0301,0\nCAFÉ\u200b,1") == {"A": [2, 1], "Café": [3, 2]}
+
+
+TWO_TESTS = "trial,variant,visitors,conversions\ne1,A,900,9\ne1,B,100,2\ne2,A,100,20\ne2,B,900,190\n"
+GROWING = "date,variant,visitors,conversions\n2/1/2024,A,200,9\n2/1/2024,B,210,12\n1/1/2024,A,100,5\n1/1/2024,B,99,6\n"
+PEOPLE = "user_id,variant,converted\n7,A,0\n7,A,1\n8,A,0\n9,B,1\n9,A,1\n10,B,0\n11,B,1\n"
+BLANKS = "variant,converted\nA,1\nA,\nA,0\nB,n/a\nB,1\n"
+UNNAMED = "variant,converted\nA,1\nA,0\nB,1\nB,1\n(not set),0\n"
+SESSIONS = "group,sessions,converted\nA,9,1\nA,3,0\nA,4,0\nB,2,1\nB,2,1\n"
+
+
+@pytest.mark.parametrize(
+    ("contents", "question", "options", "expected"),
+    [
+        (TWO_TESTS, "'trial' splits the rows.*--where trial=e1", {"where": {"trial": "e2"}}, [[100, 20], [900, 190]]),
+        (TWO_TESTS, "--add-over trial", {"add_over": "Trial"}, [[1000, 29], [1000, 192]]),
+        (TWO_TESTS.replace("trial", "metric"), "'metric' splits", {"where": "metric!=E2"}, [[900, 9], [100, 2]]),
+        (GROWING, "may be running totals.*--rows running", {"rows": "running"}, [[200, 9], [210, 12]]),
+        (GROWING, "--rows daily", {"rows": "daily"}, [[300, 14], [309, 18]]),
+        (PEOPLE, "user_id 9 is in rows 5 and 6, under 'B' and 'A'", {"repeats": "merge"}, [[2, 1], [2, 1]]),
+        (PEOPLE, "--repeats keep", {"repeats": "keep"}, [[4, 2], [3, 2]]),
+        (BLANKS, "row 3 has no conversions, like 1 more.*--blanks zero", {"blanks": "zero"}, [[3, 1], [2, 1]]),
+        (BLANKS, "--blanks drop", {"blanks": "drop"}, [[2, 1], [1, 1]]),
+        (UNNAMED, r"row 6 has no variant \('\(not set\)'\)", {"blanks": "drop"}, [[2, 1], [2, 2]]),
+        (SESSIONS, "as if each row were one visitor", {"rows": "visitors"}, [[3, 1], [2, 2]]),
+        (SESSIONS, "--visitors-column", {"visitors_column": "sessions"}, [[16, 1], [4, 2]]),
+        (
+            "arm,n,orders\nA,9,1\nB,0,0\nC,8,2",
+            "row 3: the variant 'B' has no visitors",
+            {"where": "arm!=B"},
+            [[9, 1], [8, 2]],
+        ),
+    ],
+)
+def test_a_doubt_is_a_question_and_its_option_settles_it(read, contents, question, options, expected):
+    with pytest.raises(jb.InputError, match=question):
+        read(contents)
+    assert list(read(contents, **options).values()) == expected
+
+
+def test_a_refusal_names_all_that_is_missing_and_the_shapes(read):
+    with pytest.raises(jb.InputError, match=r"(?s)--variant-column.*--std-column.*are accepted.*outcome, count"):
+        read("foo,visitors,mean\n1,5,2\n2,5,3\n")
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.booleans(), st.booleans()), min_size=1, max_size=30), st.randoms())
+def test_visitors_and_their_daily_counts_read_alike_in_any_order(visits, random):
+    visits = [*visits, (1, False, True), (1, True, False)]
+    random.shuffle(visits)
+    rows = pd.DataFrame(visits, columns=["day", "treatment", "converted"])
+    daily = rows.groupby(["day", "treatment"])["converted"].agg(visitors="size", conversions="sum")
+    pd.testing.assert_frame_equal(jb.ab.readout(rows), jb.ab.readout(daily, rows="daily"))
 
 
 def test_a_row_for_each_visitor(read):
     rows = "user,group,converted\n1,B,TRUE\n2,A,0\n3,B,no\n4,B,1.0\n5,A,False\n"
     assert list(read(rows).items()) == [("A", [2, 0]), ("B", [3, 2])]
     spending = "arm;spent\nNA;1.001,5\nNA;1.003,5\n007;-1\n007;-1\n007;2,0\n"
-    assert read(spending, value_column="spent") == {"NA": [2, 1002.5, 2**0.5], "007": [3, 0, 3**0.5]}
+    assert read(spending, control="NA") == {"NA": [2, 1002.5, 2**0.5], "007": [3, 0, 3**0.5]}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +174,15 @@ def test_a_row_for_each_visitor(read):
         (CLEAN.replace("12000", "12,000"), "row 2 has more cells than the header"),
         (CLEAN.replace("12000,1200", '"12,000",1.200'), "row 2: the file uses both"),
         (CLEAN.replace("visitors", "people"), "with no column of visitors each row is one visitor"),
-        (CLEAN.replace("variant", "page"), "no column for the variant; name it with --variant-column"),
+        (
+            "page,site,visitors,conversions\nA,x,9,1\nB,y,9,2",
+            "no column for the variant; name it with --variant-column",
+        ),
+        (CLEAN.replace("New", '"New'), "a quote is never closed"),
+        (CLEAN.encode("utf-16-le"), "not utf-8 text"),
+        ("day,arm,n,orders\n01/02/2024,A,9,1\n02/01/2024,B,9,1", "could start with the day or the month"),
+        ("day,arm,n,orders\n1,A,9,1\n2,B,9,1", "'B' never ran in the same period as the control"),
+        ("arm,n,rate\nA,9,5%\nB,9,0.06", "row 3: rate is '0.06', with no % sign"),
         ("arm,users,sessions,orders\nA,5,9,1", "could be in 'users' and 'sessions'"),
         (CLEAN + "Total,5,1\n", "'Total' is not the sum"),
         (CLEAN.replace("New é", "control"), "at least 2 variants"),
@@ -92,7 +202,8 @@ def test_a_fault_is_named(read, contents, message):
 
 def test_an_ambiguous_value_is_not_guessed(read):
     with pytest.raises(jb.InputError, match=r"row 2: 1\.234 could be 1\.234 or 1234"):
-        read("arm,spent\nA,1.234\nB,5\n", value_column="spent")
+        read("arm,spent\nA,1.234\nB,5\n")
+    assert read("arm,spent\nA,1.234\nA,2\nB,5\nB,6", decimal=",")["A"][1] == 618
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 9), st.text(',;"\n\0.-e019 a', max_size=6))

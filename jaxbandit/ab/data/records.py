@@ -177,6 +177,11 @@ def _record(table: Table, reading: Reading) -> Record:
     _check_variants(counts, variants, columns["variant"])
     first = names.control_among(variants.names, reading.control)
     order = [first, *(code for code in range(shape[0]) if code != first)]
+    for code in np.flatnonzero(counts.visitors @ counts.visitors[first] == 0):
+        raise InputError(
+            f"{variants.names[code]!r} never ran in the same period as the control, so its lift cannot be told from a "
+            "change over time"
+        )
     days_of_periods, planned = np.zeros(shape[1], int), np.zeros(shape)
     days_of_periods[places] = days
     if "share" in columns:
