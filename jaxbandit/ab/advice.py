@@ -22,7 +22,9 @@ def _has_a_difference(study: "Study") -> bool:
 
 
 def _reaching(study: "Study") -> pd.DataFrame:
-    return choice.reaching(study.table, study.designs, study.power or 1, study.timeline.visitors)
+    if study.power is None:
+        return study.table.iloc[:0]
+    return choice.reaching(study.table, study.designs, study.power, study.timeline.visitors)
 
 
 def candidates(study: "Study") -> list[str]:
@@ -64,6 +66,7 @@ def variants(study: "Study") -> Iterator[str]:
             relative = f", or {100 * lift / abs(means[0]):+.3g}%" if means[0] else ""
             change = f" ({wording.difference(lift, is_rate)}{relative})" if lift else ""
             facts += [f"{'planned at ' * bool(facts)}{wording.level(means[place], is_rate)}{change}"]
+            facts += [] if is_rate else [f"standard deviation {study.world.stds_at(study.world.means)[place, 0]:,.4g}"]
         yield f"{name}{' (control)' * (place == 0)}: {'; '.join(facts)}"
 
 
@@ -174,6 +177,10 @@ def _costs(study: "Study") -> Iterator[str]:
     others = [name for name in dict.fromkeys(["test_then_serve", study.recommended]) if name and name != "fixed"]
     others = [f"{name} loses {amount(lost[name])}" for name in others if amount(lost[name]) != amount(lost["fixed"])]
     yield f"{opening} against always serving the best variant{''.join(f'; {each}' for each in others)}."
+    passed_over = study.table.drop(_reaching(study).index).query("keeps_level")
+    close = passed_over.index[passed_over["power"] + 2 * passed_over["power_sem"] >= (study.power or 2)]
+    if len(close) and lost[name := lost[close].idxmin()] < 0.95 * lost[study.recommended or "fixed"]:
+        yield f"{name} loses {amount(lost[name])}, but its power is too near the power wanted to be sure of."
     cheapest = choice.as_good_as_the_best(study.table, "conversions_lost")
     if cheapest and study.recommended not in cheapest:
         name, its_power = cheapest[0], probability(power[cheapest[0]])
@@ -212,9 +219,13 @@ def _cautions(study: "Study") -> Iterator[str]:
             f"{probability(fooled.max())} false positives."
         )
     if (past := study.past) is not None:
-        visitors, meant = past.seen.visitors, "as planned here" if np.ptp(study.split) else "evenly"
+        visitors = past.seen.visitors
         p_value = max(split_check.mismatch(visitors, shares[:, None]) for shares in (study.split, 1 + 0 * study.split))
-        yield from wording.wrong_split(visitors[:, 0], p_value, f"{meant} in the past experiment")
+        if past.attrs.get("split_moves"):
+            yield "The past split moved over time, so the past means are adjusted for the days that each variant had."
+        else:
+            remedy = "nothing is wrong, and --split plans for the same again"
+            yield from wording.wrong_split(visitors[:, 0], p_value, "evenly in the past experiment", remedy)
         if past.posterior.stds is not None and past.distributions is None:
             yield "The metric is simulated as normal, since only its mean and spread are known."
-        yield from past.notes
+        yield from past.attrs.get("notes", ())

@@ -20,10 +20,10 @@ def keeps_level(table: pd.DataFrame, designs: Mapping[str, Design], alpha: float
 
 
 def reaching(table: pd.DataFrame, designs: Mapping[str, Design], power: float, visitors: int) -> pd.DataFrame:
-    """Return the sound designs that have the power. Fixed tests go by their size, which has less noise."""
-    enough = table["power"] >= power
-    for name in "fixed", "test_then_serve":
-        enough[name] = table.loc[name, "visitors_needed"] <= min(visitors, designs[name].test_visitors)
+    """Return the sound designs that have the power beyond the simulation's error. A fixed test goes by its size alone."""
+    tested = [min(visitors, designs[name].test_visitors) for name in table.index]
+    enough = (table["power"] - 2 * table["power_sem"] >= power) | table.index.isin(["fixed", "test_then_serve"])
+    enough &= table["visitors_needed"] <= tested
     return table[enough & table["keeps_level"]]
 
 

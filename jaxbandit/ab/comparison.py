@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbandit.ab import outcomes, sizing
+from jaxbandit.ab.allocation import Steady
 from jaxbandit.ab.counts import Counts
 from jaxbandit.ab.designs import Design
 from jaxbandit.ab.trial import Timeline
@@ -64,7 +65,9 @@ def compared(
         return found
 
     def search(group: dict[str, Design], wanted: float) -> dict[str, sizing.Size]:
-        batched = {name: design for name, design in group.items() if design.peeks or design.rule.weighting != "pooled"}
+        batched = {
+            name: design for name, design in group.items() if design.peeks or not isinstance(design.allocation, Steady)
+        }
         return sizing.batched_sizes(
             batched, world, timeline, wanted, runs, generator(seed, f"size {next(iter(group))}")
         )

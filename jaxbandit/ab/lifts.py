@@ -12,6 +12,7 @@ weighted    √(N·I), as in the batched least squares of Zhang, Janson and Murp
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from jaxbandit.ab.counts import Counts
 
@@ -90,14 +91,17 @@ class Lifts(NamedTuple):
         return self.inverse_visitors * self.squares / np.maximum(self.freedom, 1)
 
     def widened(self, z: Any) -> Any:
-        """Turn a critical z into Student's t, with Satterthwaite's degrees of freedom and Wallace's approximation."""
+        """Turn a critical z into Student's t, with Satterthwaite's degrees of freedom."""
         if not self.is_continuous:
             return z
         own = self._own + 1e-12 * self.inverse_visitors * self.shared_variance / self._divisor + 1e-300
         shares = own / own.sum(axis=0)
         freedom = 1 / (shares**2 / np.maximum(self.visitors - 1, 1)).sum(axis=0)
-        z = z * (8 * freedom + 3) / (8 * freedom + 1)
-        return np.sqrt(freedom * np.expm1(np.minimum(z**2 / freedom, 200)))
+        # Wallace's approximation is far quicker, and within 0.01% from 30 degrees on.
+        z, few = z + 0 * freedom, freedom < 30
+        t = np.sqrt(freedom * np.expm1(np.minimum((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom, 200)))
+        t[few] = np.minimum(np.abs(special.stdtrit(freedom[few], np.maximum(special.ndtr(-z[few]), 1e-50))), 1e50)
+        return t
 
     def allows(self, lift: Any, z: Any) -> np.ndarray:
         """Whether `lift` is in the interval for this critical `z`. It holds 0 just when the test finds nothing."""
@@ -105,15 +109,17 @@ class Lifts(NamedTuple):
         return (self.lift - lift) ** 2 <= self.widened(z) ** 2 * variance
 
     def interval(self, z: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return its ends, for lifts that have one column."""
         if self.is_continuous:
             margin = self.widened(z) * np.sqrt(self.variance)
             return self.lift - margin, self.lift + margin
         ends = []
-        for end in -1.0, 1.0:
-            inside, outside = self.lift, np.full(self.lift.shape, end)
-            for _ in range(60):
-                is_inside = self.allows(middle := (inside + outside) / 2, z)
-                inside, outside = np.where(is_inside, middle, inside), np.where(is_inside, outside, middle)
+        for end in -1, 1:
+            inside, reach = self.lift, end - self.lift
+            for _ in range(7):  # each round tries 64 points at once, in place of the one column
+                reach = reach / 64
+                steps = np.logical_and.accumulate(self.allows(inside + reach * np.arange(1, 65), z), axis=-1)
+                inside = inside + reach * np.minimum(steps.sum(axis=-1, keepdims=True), 63)
             ends.append(inside)
         return ends[0], ends[1]
 

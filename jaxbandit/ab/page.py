@@ -58,7 +58,7 @@ def _inputs(study: "Study") -> pd.DataFrame:
 
     inputs = {
         "Variants": ". ".join(advice.variants(study)),
-        "Standard deviations": world.stds is not None and each(world.stds_at(world.means)[:, 0]),
+        "Past results": study.past and study.past.attrs.get("source"),
         "Better is": "more" if world.sign > 0 else "less",
         "Visitors": f"{timeline.visitors:,}",
         "Visitors a day": study.daily_visitors and f"{study.daily_visitors:,.0f}",
@@ -78,7 +78,7 @@ def _inputs(study: "Study") -> pd.DataFrame:
 
 
 def save(study: "Study", path: str | os.PathLike[str], pictures: Mapping[str, bytes], overwrite: bool) -> None:
-    chances = study.findings[list(_CHANCES)].map(wording.probability, na_action="ignore").fillna("")
+    chances = study.findings[list(_CHANCES)].map(wording.probability)
     parts = [
         '<!DOCTYPE html>\n<html lang="en">\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',

@@ -1,5 +1,6 @@
 """An earlier experiment, as the planner takes it."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from jaxbandit.ab import split_check
 from jaxbandit.ab.counts import Counts
+from jaxbandit.ab.data import names, roles
 from jaxbandit.ab.data.options import Reading
 from jaxbandit.ab.data.records import Record, read_record
 from jaxbandit.ab.distribution import Distribution
@@ -41,13 +43,23 @@ def read_csv(path: Source, **options: Any) -> pd.DataFrame:
         }
         for place, row in enumerate(table.to_numpy(float).tolist())
     ]
-    table.attrs = {"variants": details, "notes": record.notes}
+    table.attrs = {
+        "variants": details,
+        "notes": record.notes,
+        "split_moves": split_check.moves(record.periods.visitors),
+    }
+    table.attrs["source"] = ", ".join(
+        [
+            "a DataFrame" if isinstance(path, pd.DataFrame) else Path(path).name,
+            *(f"{k}={v!r}" for k, v in options.items()),
+        ]
+    )
     return table
 
 
 def fair_counts(record: Record) -> Counts:
     """Sum the periods in a way that a moving split does not bias."""
-    return adjusted(record.periods) if split_check.moves(record.periods.visitors) else record.periods.summed(1)
+    return adjusted(record.periods) if len(record.days) > 1 else record.periods.summed(1)
 
 
 def posterior_after(seen: Counts, distributions: list[Distribution] | None) -> Posterior:
@@ -61,22 +73,23 @@ class Past(NamedTuple):
     seen: Counts
     posterior: Posterior
     distributions: tuple[Distribution, ...] | None
-    notes: list[str]
+    #: What `read_csv` noted of it.
+    attrs: dict[str, Any]
 
     @classmethod
     def of(cls, source: Source) -> "Past":
-        """Take a table in the form that `read_csv` returns as it is, with its first row as the control."""
         if isinstance(source, pd.DataFrame) and _has_a_row_for_each_variant(source):
+            first = 0 if "variants" in source.attrs else names.control_by_name(source.index) or 0
+            source = source.iloc[[first, *(place for place in range(len(source)) if place != first)]]
             plain = source[[name for name in ("visitors", "conversions", "mean", "std") if name in source]]
-            plain = plain.reset_index(drop=True).assign(variant=[f"control {n + 1}" for n in range(len(source))])
-            table = read_csv(plain, control="control 1").set_axis(source.index)
+            labelled = plain.reset_index(drop=True).assign(variant=[f"row {n + 1}" for n in range(len(source))])
+            table = read_csv(labelled, control="row 1").set_axis(source.index)
             known = {tuple(each["row"]): each for each in source.attrs.get("variants", ())}
-            rows = plain.drop(columns="variant").to_numpy(float).tolist()
-            details = [known.get(tuple(row), own) for row, own in zip(rows, table.attrs["variants"], strict=True)]
-            notes = source.attrs.get("notes", [])
+            rows = zip(plain.to_numpy(float).tolist(), table.attrs["variants"], strict=True)
+            details, attrs = [known.get(tuple(row), own) for row, own in rows], source.attrs
         else:
             table = read_csv(source)
-            details, notes = table.attrs["variants"], table.attrs["notes"]
+            details, attrs = table.attrs["variants"], table.attrs
         visitors, totals, squares = (
             np.c_[list(part)] for part in zip(*(each["fair"] for each in details), strict=True)
         )
@@ -85,15 +98,16 @@ class Past(NamedTuple):
         totals = visitors * table[["mean"]].to_numpy() if "mean" in table else table[["conversions"]].to_numpy(float)
         own = [Distribution(*np.array(each["distribution"])) for each in details if each["distribution"]]
         if len(own) < len(details):
-            return cls(table.index, Counts(visitors, totals, None), posterior_after(fair, None), None, notes)
+            return cls(table.index, Counts(visitors, totals, None), posterior_after(fair, None), None, attrs)
         filled_in = _filled_in(own, visitors[:, 0])
-        return cls(table.index, Counts(visitors, totals, None), posterior_after(fair, own), filled_in, notes)
+        return cls(table.index, Counts(visitors, totals, None), posterior_after(fair, own), filled_in, attrs)
 
 
 def _has_a_row_for_each_variant(table: pd.DataFrame) -> bool:
     has_measures = "visitors" in table and ("conversions" in table or {"mean", "std"} <= set(table))
-    is_all_numbers = all(map(pd.api.types.is_numeric_dtype, table.dtypes)) and "variant" not in table
-    return has_measures and is_all_numbers and table.index.is_unique and table.index.nlevels == 1
+    has_labels = any(roles.role_of(str(name)) in ("variant", "day") for name in table)
+    is_all_numbers = all(map(pd.api.types.is_numeric_dtype, table.dtypes))
+    return has_measures and is_all_numbers and not has_labels and table.index.is_unique and table.index.nlevels == 1
 
 
 def _filled_in(distributions: list[Distribution], visitors: np.ndarray) -> tuple[Distribution, ...]:

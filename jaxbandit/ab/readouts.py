@@ -68,8 +68,14 @@ def readout(
         POSITIVE("the size of lift", abs(lift) if isinstance(lift, int | float) else lift)
     if method is not None:
         one_of("method", method, ("weighted", "stratified"))
+    if isinstance(data, pd.DataFrame) and "variants" in data.attrs:  # from read_csv
+        if data.attrs["split_moves"]:
+            raise InputError("read_csv has added up days whose split differs; give readout the file itself")
+        options = {"control": data.index[0], **options}
     record = read_record(data, Reading.of(options))
     names, whole, fair = [*map(str, record.names)], record.periods.summed(1), fair_counts(record)
+    if lift is not None and whole.squares is None and abs(lift) >= 1:
+        raise InputError(f"lift is a difference of two rates, so it cannot be {lift:g}; write 2 points as 0.02")
     floor = settings.floor_for(floor, len(names))
     rule = _sequential_rule(record, alpha, lift) if daily_looks else _rule_for_one_look(record, alpha, method)
     lifts = Lifts.of(whole if rule.weighting == "pooled" else record.periods, rule.weighting).summed()
@@ -147,8 +153,9 @@ def _checked_split(record: Record, split: Any) -> tuple[float, list[str]]:
         shares = settings.split_for(split, [*map(str, record.names)])[:, None]
         meant = "evenly" if split is None else "as was meant"
     p_value = split_check.mismatch(visitors, shares)
-    remedy = "; for a bandit or a ramp, use --split adaptive" * split_check.moves(visitors)
-    return p_value, wording.wrong_split(visitors.sum(axis=1), p_value, meant + " on each day" * bool(remedy), remedy)
+    moves = split_check.moves(visitors)
+    remedy = f"give it with {option('split')}" + "; for a bandit or a ramp, use --split adaptive" * moves
+    return p_value, wording.wrong_split(visitors.sum(axis=1), p_value, meant + " on each day" * moves, remedy)
 
 
 def _few_large_values(record: Record) -> list[str]:

@@ -110,6 +110,10 @@ class Variants(NamedTuple):
             centres, posterior = self._lifted(centres[0], len(centres), lifted, spreads is None), None
             if past is not None and spreads is not None:  # all are like the control, but for the lift
                 spreads, distributions = spreads[[0] * len(names)], distributions and distributions[:1] * len(names)
+            if distributions and distributions[0].rarity and centres[lifted] <= 0:
+                raise InputError(
+                    f"that lift takes the mean from {centres[0]:.4g} to {centres[lifted]:.4g}, but no value is below 0"
+                )
         changes = _per_variant("drift", self.drift, FINITE, names)
         for number, end in enumerate(centres + changes if spreads is None else ()):
             _rate(f"with its drift, the rate of variant {number}", round(float(end), 12))

@@ -116,12 +116,13 @@ class Study:
         world = dataclasses.replace(world, span=schedule.visitors or sizing.MAX_VISITORS)
         fixed = fixed_design(world, self.split, alpha)
         size = sizing.fixed_size(fixed, world, power or _USUAL_POWER, self.runs, generator(self.seed, "size"))
-        self.timeline = schedule.timeline(size[0], delay, world.variants, self.floor)
+        enough = size[0] + 2 * size[1] if math.isfinite(size[0]) else math.inf
+        self.timeline = schedule.timeline(enough, delay, world.variants, self.floor)
         self.world, self.daily_visitors = (
             dataclasses.replace(world, span=self.timeline.visitors),
             schedule.daily_visitors,
         )
-        tested = size[0] if test_visitors is None else whole_number("test_visitors", test_visitors, 2, self.world.span)
+        tested = enough if test_visitors is None else whole_number("test_visitors", test_visitors, 2, self.world.span)
         tested = min(
             self.world.span, math.ceil(min(tested, self.world.span) / self.timeline.batch) * self.timeline.batch
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxbandit.ab import split_check
-from jaxbandit.reading.column import listed, option
+from jaxbandit.reading.column import listed
 
 
 def amount(value: float) -> str:
@@ -21,7 +21,7 @@ def share(value: float) -> str:
 
 def probability(value: float) -> str:
     """A simulated or integrated one is never certain."""
-    return "<0.1%" if value < 0.0005 else share(min(value, 0.999))
+    return "<0.1%" if value < 0.0005 else share(0.999 if value > 0.999 else value)
 
 
 def percent(value: float) -> str:
@@ -40,12 +40,12 @@ def by_name(names: Sequence[object], texts: Sequence[str]) -> str:
     return listed([f"{name} {text}" for name, text in zip(names, texts, strict=True)], 12)
 
 
-def wrong_split(visitors: np.ndarray, p_value: float, meant: str, remedy: str = "") -> list[str]:
+def wrong_split(visitors: np.ndarray, p_value: float, meant: str, remedy: str) -> list[str]:
     if p_value >= split_check.LEVEL:
         return []
     shares = " / ".join(f"{100 * each:.3g}%" for each in visitors / visitors.sum())
     evidence = f"p = {p_value:.1g}" if p_value > 1e-300 else "p < 1e-300"
     return [
         f"The visitors were not split {meant}: they went {shares} in all ({evidence}). A fault in assigning or logging "
-        f"them can do that, and can bias the results. If that split was meant, give it with {option('split')}{remedy}."
+        f"them can do that, and can bias the results. If that split was meant, {remedy}."
     ]

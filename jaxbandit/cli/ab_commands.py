@@ -1,6 +1,7 @@
 """The options of ``jaxbandit ab`` and ``jaxbandit readout``."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,13 +23,13 @@ _COLUMNS = {
     "mean": "means",
     "std": "standard deviations",
     "variance": "variances",
-    "day": "days, or other periods",
+    "day": "days or other periods, or none",
     "user": "visitors' IDs",
     "share": "the share of that day's traffic that was planned",
 }
 _READING = {
     "control": ("NAME", "The variant that is the control."),
-    "where": ("COLUMN=VALUE", "Keep only these rows, or with != the others. It can be repeated."),
+    "where": ("COLUMN=VALUE", "Keep only these rows. != < <= > >= also work. It can be repeated."),
     "add_over": ("HEADING", "This column's groups are different visitors in one experiment."),
     "rows": ("visitors|daily|running", "Each row is one visitor, one day's counts, or running totals."),
     "blanks": ("zero|drop", "What to do with blank cells."),
@@ -63,7 +64,13 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     """Leave out the options that were not given, and read the numbers."""
     given = {name: value for name, value in options.items() if value is not None and value != []}
     for name in (name for name in _NUMBERS if name in given and given[name] != "adaptive"):
-        if (found := numerals.typed_numbers(given[name])) is None:
+        found = numerals.typed_numbers(given[name])
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", given[name]) and name not in ("rates", "split"):
+            first, second = map(int, given[name].split(","))
+            if name in ("baseline", "lift") or not 0.2 < second / first < 5:
+                remedy = f"{1000 * first + second} for one, or {first}.0,{second}.0 for two"
+                raise InputError(f"--{name} {given[name]} could be one number or two; write {remedy}")
+        if found is None:
             raise InputError(
                 f"--{name.replace('_', '-')} takes numbers such as 0.10,0.12 or 10%,12%, with a point for decimals; "
                 f"not {given[name]!r}"
@@ -140,4 +147,4 @@ def readout(
     options = _given({**options, "lift": lift, "split": split, "floor": floor, "alpha": alpha, **reading})
     from jaxbandit.cli.readout import run_readout
 
-    run_readout(file, options, out, overwrite)
+    run_readout(file, options, out, overwrite, lift_is_in_points="%" in (lift or ""))

@@ -13,13 +13,17 @@ from jaxbandit.core.errors import InputError
 from jaxbandit.results.tables import export, readable
 
 
-def run_readout(file: Path, options: Mapping[str, Any], out: Path | None, overwrite: bool) -> None:
+def run_readout(
+    file: Path, options: Mapping[str, Any], out: Path | None, overwrite: bool, lift_is_in_points: bool
+) -> None:
     if out and (out := out.expanduser()).exists():
         if file.exists() and out.samefile(file):
             raise InputError(f"{out} holds the data; choose another --out")
         if not overwrite:
             raise InputError(f"{out} already exists; choose another --out, or add --overwrite")
     table = ab.readout(file, **options)
+    if lift_is_in_points and "mean" in table:
+        raise InputError("--lift is a difference in the metric's own units, and not a percentage")
     if out:
         export(table, out, overwrite=True)
     console = terminal.console()

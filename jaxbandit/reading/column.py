@@ -21,6 +21,7 @@ _MISSING = frozenset({
 })  # fmt: skip
 _FLAGS = dict.fromkeys(("true", "yes", "y", "t", "wahr", "vrai", "success", "1", "1.0", "1,0", "1.00"), 1.0)
 _FLAGS |= dict.fromkeys(("false", "no", "n", "f", "falsch", "faux", "failure", "0", "0.0", "0,0", "0.00"), 0.0)
+_SUCCESSES = "converted", "conversion", "clicked", "click", "purchased", "purchase", "bought", "signup", "signed up"
 _NEGATION = re.compile(r"(no|not|non|un|did ?n[o'’]?t)[ _-]?")
 _FIRST_ROWS = 1000
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"))
@@ -32,8 +33,10 @@ def tidy(cell: Any) -> str:
 
 
 def label_key(cell: Any) -> str:
-    """Return what labels share if they differ only in case, spaces or the way that a whole number is written."""
-    return re.sub(r"^(\d+)\.0$", r"\1", unicodedata.normalize("NFKC", tidy(cell)).casefold())
+    """Return what labels share if they differ only in case, spaces or the way that a whole number or day is written."""
+    return re.sub(
+        r"(?<=^\d)(\d*)\.0$|(?<=-\d\d) 00:00:00$", r"\1", unicodedata.normalize("NFKC", tidy(cell)).casefold()
+    )
 
 
 def heading_key(heading: Any) -> str:
@@ -121,6 +124,9 @@ class Column:
             if key not in known and (negation := _NEGATION.match(key)) and (stem := key[negation.end() :][:5]):
                 others = [other for other in keys if other.startswith(stem)]
                 known |= (dict.fromkeys(others, 1.0) | {key: 0.0}) if others else {}
+        unknown = [key for key in dict.fromkeys(keys) if key not in known]
+        if len(unknown) == 2 and sum(key in _SUCCESSES for key in unknown) == 1:  # such as "converted" and "bounced"
+            known |= {key: float(key in _SUCCESSES) for key in unknown}
         return np.array([known[key] for key in keys])[self.distinct.codes] if set(keys) <= set(known) else None
 
     def holds_numbers(self) -> bool:

@@ -1,15 +1,14 @@
 """The one reader of tables: a CSV file as people save it, or a DataFrame."""
 
-import collections
 import csv
 import io
 import itertools
 import os
 import re
 from codecs import lookup
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,11 +16,9 @@ import webencodings
 
 from jaxbandit.core.errors import InputError, unknown_name
 from jaxbandit.reading import numerals
-from jaxbandit.reading.column import Column, heading_key, label_key, listed, option, tidy
+from jaxbandit.reading.column import Column, heading_key, option, tidy
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-#: ``{"country": "FR"}`` or ``{"country": ["FR", "DE"]}``; or texts such as ``"country=FR"`` and ``"country!=FR"``.
-Filter: TypeAlias = Mapping[str, Any] | Sequence[str] | str
 
 _HEADER_LINES, _HEADER_CHARACTERS = 100, 1_000_000
 
@@ -49,39 +46,13 @@ class Table:
             raise InputError(f"{len(found)} columns are named {heading!r}; rename all but one")
         return found[0]
 
-    def where(self, conditions: Filter | None) -> "Table":
-        """Keep the rows that meet every condition. Several values for one column are alternatives."""
-        kept = np.ones(len(self.cells), bool)
-        for (heading, is_wanted), values in parsed(conditions).items():
-            codes, names = self.named(heading).labels()
-            keys = [*map(label_key, names)]
-            for value in (value for value in values if is_wanted and label_key(value) not in keys):
-                raise InputError(f"no row has {heading} = {value!r}; that column holds {listed([*map(repr, names)])}")
-            kept &= np.isin(keys, [*map(label_key, values)])[codes] == is_wanted
-        if not kept.any():
-            raise InputError("no row meets all the conditions")
-        return self.rows(kept)
-
-
-def parsed(conditions: Filter | None) -> dict[tuple[str, bool], list[Any]]:
-    """Return the values that are wanted, or not wanted, in each column."""
-    found = collections.defaultdict[tuple[str, bool], list[Any]](list)
-    if isinstance(conditions, Mapping):
-        for heading, values in conditions.items():
-            found[str(heading), True] += list(values) if pd.api.types.is_list_like(values) else [values]
-        return found
-    for text in conditions if isinstance(conditions, list | tuple) else [] if conditions is None else [conditions]:
-        if not isinstance(text, str) or not (parts := re.fullmatch(r"(.+?)(!=|==?)(.*)", text, re.DOTALL)):
-            raise InputError(f"a row filter is written COLUMN=VALUE or COLUMN!=VALUE, not {text!r}")
-        found[parts[1].strip(), parts[2] != "!="].append(parts[3])
-    return found
-
 
 def read_table(source: Source, expected: Collection[str], encoding: str = "utf-8") -> Table:
     """Read a table whose header is the row with most of the `expected` headings, given as `heading_key` gives them."""
     if isinstance(source, pd.DataFrame):
         is_labelled = any(name is not None and name not in source.columns for name in source.index.names)
         cells = source.reset_index(allow_duplicates=True) if is_labelled else source
+        cells = cells.loc[:, [all(map(pd.api.types.is_hashable, column.iloc[:99])) for _, column in cells.items()]]
         table = Table([*map(tidy, cells.columns)], cells if cells.index.is_unique else cells.reset_index(drop=True))
     elif isinstance(source, str | os.PathLike):
         try:

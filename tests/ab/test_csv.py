@@ -85,6 +85,10 @@ def test_a_control_that_no_name_gives_is_asked_for(read, names):
         "variant,successes,failures\nA,1,3\nB,3,2",
         "title,outcome,count\nA,clicked,1\nA,did not click,3\nB,clicked,3\nB,did not click,2",
         "group,converted,users\nA,1,1\nA,0,3\nB,0,2\nB,1,3",
+        "variant,False,True\nA,3,1\nB,2,3",
+        "arm,result,count\nA,converted,1\nA,bounced,3\nB,converted,3\nB,bounced,2",
+        "date,A users,A orders,B users,B orders\n1/5/24,3,1,3,2\n1/12/24,1,0,2,1",
+        "device,arm,n,orders\nphone,A,3,1\nphone,B,3,2\npc,A,1,0\npc,B,2,1\nAll devices,A,4,1\nAll devices,B,5,3",
         "B,A\n1,0\n1,1\n1,0\n0,0\n0,",
         "variant,visits,converted\n" + "A,1,1\n" + "A,0,0\n" * 3 + "B,1,1\n" * 3 + "B,0,0\n" * 2,
         "device,variant,visitors,conversions\nphone,A,3,1\nphone,B,3,2\ndesk,A,1,0\ndesk,B,2,1",
@@ -99,6 +103,15 @@ def test_each_shape(read, contents):
 @pytest.mark.parametrize("spread", ["std\nA,2,0,2\nA,2,4,2\nB,9,-1.5,3", "variance\nA,2,0,4\nA,2,4,4\nB,9,-1.5,9"])
 def test_summaries_of_a_continuous_metric_are_pooled(read, spread):
     assert read(f"variant,n,mean,{spread}") == {"A": pytest.approx([4, 2, 8**0.5]), "B": [9, -1.5, 3]}
+
+
+def test_a_flag_that_marks_the_control(read):
+    assert list(read("is_control,n,orders\n0,9,1\n1,8,2")) == ["1", "0"]
+
+
+def test_a_filter_that_matches_nothing_is_an_error(read):
+    with pytest.raises(jb.InputError, match="no row has variant = 'Nwe'; that column holds Control and New é"):
+        read(CLEAN, where="variant!=Nwe")
 
 
 def test_two_spellings_are_one_variant(read):
@@ -153,7 +166,7 @@ def test_visitors_and_their_daily_counts_read_alike_in_any_order(visits, random)
     random.shuffle(visits)
     rows = pd.DataFrame(visits, columns=["day", "treatment", "converted"])
     daily = rows.groupby(["day", "treatment"])["converted"].agg(visitors="size", conversions="sum")
-    pd.testing.assert_frame_equal(jb.ab.readout(rows), jb.ab.readout(daily, rows="daily"))
+    pd.testing.assert_frame_equal(jb.ab.readout(rows, rows="visitors"), jb.ab.readout(daily, rows="daily"))
 
 
 def test_a_row_for_each_visitor(read):
@@ -180,7 +193,18 @@ def test_a_row_for_each_visitor(read):
         ),
         (CLEAN.replace("New", '"New'), "a quote is never closed"),
         (CLEAN.encode("utf-16-le"), "not utf-8 text"),
-        ("day,arm,n,orders\n01/02/2024,A,9,1\n02/01/2024,B,9,1", "could start with the day or the month"),
+        ("stage,arm,n,orders\ncart,A,90,9\ncart,B,99,9\npay,A,9,1\npay,B,9,2", "'stage' splits the rows"),
+        ("day,arm,n,orders\n" + "1,A,90,9\n1,B,99,9\n" * 2, "row 4: arm 'A' has the same day and counts"),
+        ("user,arm,views,clicks\n1,A,9,2\n2,A,3,0\n3,B,5,5\n4,B,1,0", "one person with several visits"),
+        ("day,arm,buyers,revenue\n1,A,9,90\n1,B,1,10\n2,A,8,80\n2,B,2,20", "one row for each variant and day"),
+        ("arm,n,clicks,conversion rate\nA,900,9,1%\nB,900,30,0.5%", "could be 'clicks' or 'conversion rate'"),
+        ("version,ab_variant,n,orders\n1,A,9,1\n2,B,9,2", "could be in 'version' and 'ab_variant'"),
+        (CLEAN + "All users,1011000,1330\n", "'All users' is not the sum"),
+        (",A,B\nconverted,50,90\nnot converted,950,910", "no column for the"),
+        (
+            "arm,n,orders\n" + "".join(f"A,{n},{n // 9}\nB,{n},{n // 8}\n" for n in (900, 2000, 2000, 1998, 2000)),
+            "running",
+        ),
         ("day,arm,n,orders\n1,A,9,1\n2,B,9,1", "'B' never ran in the same period as the control"),
         ("arm,n,rate\nA,9,5%\nB,9,0.06", "row 3: rate is '0.06', with no % sign"),
         ("arm,users,sessions,orders\nA,5,9,1", "could be in 'users' and 'sessions'"),

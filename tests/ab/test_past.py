@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import integrate, stats
 
 import jaxbandit as jb
 from jaxbandit.ab.distribution import Distribution
@@ -32,9 +33,19 @@ def test_doubt_in_past_rates_is_carried_into_the_plan():
 
 
 def test_the_chance_of_being_best():
-    assert jb.ab.Study(past=counts([12] * 3, [3, 4, 6]), **BRIEF).chance_best.tolist() == pytest.approx(
-        [0.078, 0.192, 0.730], abs=0.0006
-    )
+    each = [stats.beta(1 + conversions, 13 - conversions) for conversions in (3, 4, 6)]
+    exact = [
+        integrate.quad(lambda x, n=n: each[n].pdf(x) * each[n - 1].cdf(x) * each[n - 2].cdf(x), 0, 1)[0]
+        for n in range(3)
+    ]
+    assert jb.ab.Study(past=counts([12] * 3, [3, 4, 6]), **BRIEF).chance_best.tolist() == pytest.approx(exact, abs=1e-4)
+
+
+def test_the_control_of_a_dataframe_goes_by_its_name():
+    rows = pd.DataFrame({"treatment": [1, 0], "visitors": [1000, 2000], "conversions": [60, 100]})
+    for past, control in (rows, "0"), (rows.drop(columns="treatment").set_axis(["challenger", "control"]), "control"):
+        study = jb.ab.Study(past=past, **BRIEF)
+        assert (study.names[0], study.past.seen.visitors.ravel().tolist()) == (control, [2000, 1000])
 
 
 def test_equal_variants_are_as_likely_to_lose_as_to_win():
@@ -109,4 +120,6 @@ def test_a_skewed_metric_fools_the_usual_test_but_not_the_rules():
         > 2 * normal.table.loc["thompson", "pooled_false_positives"]
     )
     assert skewed.table["keeps_level"].drop("peeking").all()
+    with pytest.raises(jb.InputError, match="no value is below 0"):
+        jb.ab.Study(past=past, lift=1, less_is_better=True)
     assert ["simulated as normal" in study.advice() for study in (skewed, normal)] == [False, True]

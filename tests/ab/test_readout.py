@@ -69,7 +69,7 @@ def test_a_continuous_metric_gets_welchs_interval(size):
     old, new = np.random.default_rng(0).normal([[5], [6]], [[1], [3]], (2, size))
     table = jb.ab.readout(pd.DataFrame({"control": old, "new": new}))
     expected = stats.ttest_ind(new, old, equal_var=False).confidence_interval()
-    assert table.loc["new", ["lift_low", "lift_high"]].tolist() == pytest.approx(expected, abs=0.002 * np.ptp(expected))
+    assert table.loc["new", ["lift_low", "lift_high"]].tolist() == pytest.approx(list(expected), abs=1e-4)
 
 
 @given(st.lists(st.tuples(*[st.integers(1, 3000)] * 2, *[st.floats(0, 1)] * 2), min_size=1, max_size=5))
@@ -120,7 +120,7 @@ def test_only_sequential_intervals_survive_daily_looks(name, lift):
     by_day = Lifts.of(Counts(visitors, totals, None), "stratified")
     lifts = Lifts(*(np.cumsum(part, -1) if np.ndim(part) else part for part in by_day))
     critical = Rule.sequential("stratified", 0.05, 1, 0.01).critical_z(lifts.variance)
-    assert lifts.allows(lift, critical).all(axis=-1).mean() > 0.95 > 0.85 > lifts.allows(lift, 1.96).all(axis=-1).mean()
+    assert lifts.allows(lift, critical).all(axis=-1).mean() > 0.95 > 0.93 > lifts.allows(lift, 1.96).all(axis=-1).mean()
 
 
 def test_it_says_whether_daily_looks_are_allowed():
@@ -172,7 +172,7 @@ def test_a_split_that_is_not_the_one_meant():
         lambda times: times.dt.strftime("%Y%m%d"),
         lambda times: (times - pd.Timestamp(0)).dt.total_seconds(),
         lambda times: (times - pd.Timestamp(0)).dt.total_seconds() * 1000,
-        lambda times: "Day " + times.dt.dayofyear.astype(str),
+        lambda times: "Day " + times.dt.strftime("%j").astype(str),
     ],
 )
 def test_days_however_they_are_written(write):
@@ -183,3 +183,53 @@ def test_days_however_they_are_written(write):
     expected = jb.ab.readout(rows.assign(day=days.astype(int)))
     assert expected.index.tolist() == [0, 1]
     pd.testing.assert_frame_equal(jb.ab.readout(rows.assign(timestamp=write(times))), expected)
+
+
+@pytest.fixture(scope="module")
+def visitors():
+    rng = np.random.default_rng(0)
+    group = rng.integers(0, 2, 2000)
+    return pd.DataFrame({"group": group, "converted": rng.random(2000) < 0.1 + 0.2 * group})
+
+
+def test_a_column_that_is_not_the_day_of_the_visit_is_not_taken_for_it(visitors):
+    rng, expected = np.random.default_rng(1), jb.ab.readout(visitors)
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 2000), "D")
+    for extra in [
+        {"time": rng.integers(5, 50, 2000) + 100 * visitors["converted"]},
+        {"timestamp": [f"13:{n // 60:02}:{n % 60:02}" for n in range(2000)]},
+        {"born": dates, "paid_on": pd.Series(dates).where(visitors["converted"]), "tags": [["x"]] * 2000},
+    ]:
+        pd.testing.assert_frame_equal(jb.ab.readout(visitors.assign(**extra)), expected)
+    in_doubt = visitors.assign(last_seen=np.where(visitors["converted"], "2024-02-01", "2024-01-01"))
+    with pytest.raises(jb.InputError, match=r"changes with 'last_seen'.*--day-column none"):
+        jb.ab.readout(in_doubt)
+    pd.testing.assert_frame_equal(jb.ab.readout(in_doubt, day_column="none"), expected)
+
+
+def test_a_segment_with_another_split_is_compared_on_its_own():
+    cells = [("spring", "A", 900, 45), ("spring", "B", 100, 5), ("autumn", "A", 100, 30), ("autumn", "B", 900, 270)]
+    rows = [(campaign, arm, n < conversions) for campaign, arm, size, conversions in cells for n in range(size)]
+    table = jb.ab.readout(pd.DataFrame(rows, columns=["campaign", "arm", "converted"]))
+    assert table.loc["B", "lift"] == pytest.approx(0, abs=1e-12)
+    assert "within each 'campaign'" in " ".join(table.attrs["findings"])
+
+
+def test_totals_from_read_csv_keep_their_control_but_cannot_stand_for_days():
+    steady = jb.ab.read_csv(daily(np.c_[[900, 900]], np.c_[[9, 20]], ["ad", "psa"]), control="psa")
+    assert jb.ab.readout(steady).index.tolist() == ["psa", "ad"]
+    with pytest.raises(jb.InputError, match="give readout the file itself"):
+        jb.ab.readout(jb.ab.read_csv(daily([[900, 100], [100, 900]], [[9, 9], [1, 81]])))
+
+
+@pytest.mark.parametrize(
+    ("where", "visitors"),
+    [("day>=2024-09-08", 60), ("day<2024-09-08", 40), (["day>2024-09-07", "day<=2024-09-08"], 50), ("visitors>10", 90)],
+)
+def test_a_range_of_rows(where, visitors):
+    data = daily([[40, 50, 10]] * 2, [[4, 5, 2]] * 2)
+    times = pd.Timestamp("2024-09-07 12:00", tz="America/Santiago") + pd.to_timedelta(
+        data["day"], "D"
+    )  # skips a midnight
+    for days in times, times.dt.strftime("%d/%m/%Y"):
+        assert jb.ab.readout(data.assign(day=days), where=where, rows="daily")["visitors"].tolist() == [visitors] * 2

@@ -34,6 +34,7 @@ def test_ab_from_a_file(command):
         ("--rates ten,twelve", "--rates takes numbers such as"),
         ("", "give one of --rates, --means or --from"),
         ("--from missing.csv", "missing.csv: cannot read it"),
+        ("--baseline 1200 --stds 1,500 --lift 20", "could be one number or two; write 1500"),
         ("--baseline 50 --stds 9 --lift 2%", "for a percentage, use --relative-lift"),
         ("--rates 0.1,0.2 --control B", "--control describes a file"),
     ],

@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import jaxbandit as jb
 from jaxbandit.core.describing import label
+from jaxbandit.policies.best_arm import best_chances
+from jaxbandit.policies.posteriors import BetaPosterior
 from jaxbandit.policies.tally import Tally
 from tests.helpers import BUILT_INS, KEY, after, assert_shares, over_runs
 
@@ -207,3 +210,13 @@ def test_the_family_and_the_noise_come_from_the_environment(kind):
 def test_a_policy_refuses_rewards_that_it_cannot_model(policy, env, message):
     with pytest.raises(jb.InputError, match=message):
         jb.simulate(policy, env, steps=5, runs=1)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [((40, 60), (900, 800)), ((45, 9000), (40, 9 * 10**5)), ((10**6, 10**6 + 900), (50, 40)), ((39, 60), (70, 70))],
+)
+def test_two_arms_chances_by_formula_match_the_integral(shapes):
+    first, second = (stats.beta(*each) for each in zip(*shapes, strict=True))
+    expected = first.cdf(second.ppf((np.arange(20_000) + 0.5) / 20_000)).mean()
+    assert_allclose(best_chances(BetaPosterior(*jnp.array(shapes, float))), [1 - expected, expected], atol=1e-4)

@@ -49,10 +49,10 @@ def has_a_row_for_each_visitor(
                 f"row {row} has {text} conversions, but with no column of visitors each row is one visitor. Name that "
                 f"column with {option('visitors_column')}, or a continuous metric with {option('value_column')}"
             )
-        if not is_repeated and "day" not in columns:
+        if not is_repeated and reading.rows != "visitors":
             raise InputError(
-                "it has one row for each variant, but no column of visitors; name that with "
-                + option("visitors_column")
+                f"it has one row for each variant{' and day' * ('day' in columns)}, but no column of visitors; name "
+                f"that with {option('visitors_column')}, or if each row is one visitor, add --rows visitors"
             )
         return True
     is_said = reading.visitors_column is not None or reading.rows is not None

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import pandas as pd
+
 from jaxbandit.core.errors import InputError, unknown_name
-from jaxbandit.reading.column import label_key, listed, option
+from jaxbandit.reading.column import Column, label_key, listed, option
 
 _CONTROLS = ("control", "ctrl", "original", "baseline", "holdout", "placebo")
-_AS_IT_WAS = ("current", "old", "existing", "default", "champion")
+_AS_IT_WAS = ("current", "old", "existing", "default", "standard", "champion")
 _UNTREATED = ("0", "false", "no", "off", "none", "untreated", "without")
 _TOTALS = ("total", "totals", "subtotal", "sum", "overall", "grand")
 
@@ -18,15 +20,11 @@ def _words(name: Any) -> list[str]:
 
 
 def says_total(name: Any) -> bool:
-    return _words(name)[0] in _TOTALS[:-1] or _words(name) in (["all"], ["grand", "total"])
+    return all(word in (*_TOTALS, "all") for word in _words(name))
 
 
 def may_say_total(name: Any) -> bool:
-    return says_total(name) or _words(name)[0] == "all"
-
-
-def says_control(name: Any) -> bool:
-    return _words(name)[0] in _CONTROLS
+    return _words(name)[0] in (*_TOTALS, "all")
 
 
 def control_by_name(names: Sequence[Any]) -> int | None:
@@ -49,7 +47,10 @@ def control_by_name(names: Sequence[Any]) -> int | None:
     return None
 
 
-def control_among(names: Sequence[Any], control: Any) -> int:
+def control_among(names: Sequence[Any], control: Any, heading: str) -> int:
+    flags = Column("", pd.Series(names, dtype=object)).flags()
+    if control is None and flags is not None and sorted(flags) == [0, 1] and {*_words(heading)} & {*_CONTROLS}:
+        return int(flags.argmax())  # under a heading such as is_control
     if control is not None:
         if label_key(control) not in (keys := [*map(label_key, names)]):
             raise InputError(unknown_name("control", control, map(str, names)))

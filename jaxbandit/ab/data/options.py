@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from jaxbandit.core.checks import one_of
 from jaxbandit.core.errors import InputError, unknown_name
-from jaxbandit.reading.table import Filter
+from jaxbandit.reading.filters import Filter
 
 _CHOICES = {
     "rows": ("visitors", "daily", "running"),
