@@ -20,7 +20,7 @@ def keeps_level(table: pd.DataFrame, designs: Mapping[str, Design], alpha: float
 
 
 def reaching(table: pd.DataFrame, designs: Mapping[str, Design], power: float, visitors: int) -> pd.DataFrame:
-    """Return the sound designs that have the power beyond the simulation's error. A fixed test goes by its size alone."""
+    """Return the sound designs that have the power beyond the simulation's error. A fixed test goes by its size."""
     tested = [min(visitors, designs[name].test_visitors) for name in table.index]
     enough = (table["power"] - 2 * table["power_sem"] >= power) | table.index.isin(["fixed", "test_then_serve"])
     enough &= table["visitors_needed"] <= tested

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
@@ -45,7 +46,7 @@ def heading_key(heading: Any) -> str:
 
 def option(name: str, value: str = "") -> str:
     """Name an option for both the command and Python."""
-    flag = f"--{name.replace('_', '-')} {value}".strip()
+    flag = f"--{name.replace('_', '-')} {value and shlex.quote(value)}".strip()
     return f"{flag} ({name}={repr(value) if value else ''} in Python)"
 
 

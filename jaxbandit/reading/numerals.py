@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-_MINUS = str.maketrans({"−": "-", "–": "-"})
+_USUAL_SIGNS = str.maketrans("−–－．，￥", "---.,¥")
 
 
 def _pattern(decimal_mark: str, group_marks: str) -> re.Pattern[str]:
@@ -21,10 +21,13 @@ MARKS = frozenset(_STYLES)
 
 def readings(text: str) -> dict[str, Decimal]:
     """Return the number that `text` would be with each decimal mark that it allows. ``1,234`` allows both."""
-    text = re.sub(r"^\((.*)\)$", r"-\1", re.sub(r"^'|[$€£¥₹₩]", "", text.strip()).strip()).translate(_MINUS)
+    text = re.sub(r"^'|[$€£¥₹₩]", "", text.translate(_USUAL_SIGNS).strip()).strip()
+    text = re.sub(r"^\((.*)\)$|^(\d.*)-$", r"-\1\2", text)  # as accountants write a loss
     found = {}
     for mark, pattern in _STYLES.items():
         if (parts := pattern.fullmatch(text)) and (parts["whole"] or parts["part"]):
+            if parts["power"] and parts["mark"]:
+                continue  # 1.000E+03 has no thousands
             whole = re.sub(r"\D", "", parts["whole"] or "0")
             found[mark] = Decimal(f"{parts['sign']}{whole}.{parts['part'] or 0}{parts['power'] or ''}")
     return found

@@ -172,7 +172,6 @@ def test_a_split_that_is_not_the_one_meant():
         lambda times: times.dt.strftime("%Y%m%d"),
         lambda times: (times - pd.Timestamp(0)).dt.total_seconds(),
         lambda times: (times - pd.Timestamp(0)).dt.total_seconds() * 1000,
-        lambda times: "Day " + times.dt.strftime("%j").astype(str),
     ],
 )
 def test_days_however_they_are_written(write):
@@ -182,6 +181,7 @@ def test_days_however_they_are_written(write):
     times = pd.Series(pd.Timestamp("2024-01-30") + pd.to_timedelta((days * 1440).astype(int), "min"))
     expected = jb.ab.readout(rows.assign(day=days.astype(int)))
     assert expected.index.tolist() == [0, 1]
+    pd.testing.assert_frame_equal(jb.ab.readout(rows.assign(day=[f"Day {8 + day:.0f}" for day in days // 1])), expected)
     pd.testing.assert_frame_equal(jb.ab.readout(rows.assign(timestamp=write(times))), expected)
 
 

@@ -114,7 +114,7 @@ def segments_of_visitors(table: Table, columns: Mapping[str, Column], variants: 
 
 
 def check_sums(columns: Mapping[str, Column], groups: np.ndarray, rows: Counts, reading: Reading) -> None:
-    """Refuse rows of counts that look like copies, or like one person's each. `groups` are those that would be added."""
+    """Refuse rows of counts that look like copies, or like one person's each. Those in a group would be added."""
     if reading.rows or (each := len(groups) / (groups.max() + 1)) == 1:
         return
     if "user" in columns or (each > 50 and np.median(rows.visitors) < 50):

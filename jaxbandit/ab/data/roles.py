@@ -6,7 +6,7 @@ import pandas as pd
 
 from jaxbandit.ab.data.options import Reading
 from jaxbandit.core.errors import InputError
-from jaxbandit.reading.column import Column, heading_key, listed, option
+from jaxbandit.reading.column import Column, heading_key, label_key, listed, option
 from jaxbandit.reading.days import holds_dates, holds_moments
 from jaxbandit.reading.table import Table
 
@@ -29,7 +29,8 @@ _HEADINGS = {
     "std": "std sd stdev stddev standarddeviation",
     "variance": "variance var",
     "day": f"day | date | {_TIMES} | batch period week",
-    "user": "userid visitorid | user visitor uid customer userpseudoid distinctid memberid accountid deviceid customerid clientid anonymousid cookie personid auctionid | id",
+    "user": "userid visitorid | user visitor uid customer userpseudoid distinctid memberid accountid deviceid"
+    " customerid clientid anonymousid cookie personid auctionid | id",
     "share": "plannedshare intendedshare targetshare",
 }
 KNOWN = frozenset(" ".join(_HEADINGS.values()).replace("|", "").split())
@@ -95,6 +96,15 @@ def has_measures(table: Table, reading: Reading) -> bool:
     return not MEASURES.isdisjoint(_candidates(table, reading.named_columns))
 
 
+def _unusual_variant_column(free: list[Column]) -> dict[str, list[Column]]:
+    """Take the only column of names, or else the only one in which a name is "control"."""
+    labelled = [each for each in free if 1 < len(each.first_texts) <= 200 and not each.holds_numbers()]
+    labelled = [each for each in labelled if not holds_dates(each)]
+    if len(labelled) > 1:
+        labelled = [each for each in labelled if "control" in map(label_key, each.first_texts)]
+    return {"variant": labelled} if len(labelled) == 1 else {}
+
+
 def roles_in(table: Table, reading: Reading) -> dict[str, Column]:
     """Return the columns of the table's shape, with any for the day, the user and the planned share."""
     found = _candidates(table, reading.named_columns)
@@ -103,12 +113,7 @@ def roles_in(table: Table, reading: Reading) -> dict[str, Column]:
         found.pop("visitors", None)
     if "variant" not in found and not MEASURES.isdisjoint(found):
         taken = [column for columns in found.values() for column in columns]
-        labelled = [each for each in table.columns if each not in taken and not each.holds_numbers()]
-        if (
-            len(labelled := [each for each in labelled if 1 < len(each.first_texts) <= 200 and not holds_dates(each)])
-            == 1
-        ):
-            found["variant"] = labelled
+        found |= _unusual_variant_column([column for column in table.columns if column not in taken])
     possible = [shape for shape in _SHAPES if MEASURES.intersection(named) <= set(shape)]
     if not possible:
         raise InputError(
