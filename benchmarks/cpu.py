@@ -4,7 +4,8 @@ import argparse
 
 import jax
 
-from benchmarks.interfaces import commands, files, planner
+from benchmarks.interfaces import commands, files
+from benchmarks.planning import ab_commands, planner
 from benchmarks.races import engines, environments, policies, sizes, variations
 from benchmarks.scale import accuracy, growth, sharing, stopping
 
@@ -19,6 +20,7 @@ PARTS = {
         commands,
         files,
         planner,
+        ab_commands,
         growth,
         accuracy,
         sharing,

@@ -1,22 +1,20 @@
-"""The command line, files, figures and the planner."""
+"""The command line, files and figures."""
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from matplotlib import pyplot
-from scipy import special
 
 import jaxbandit as jb
 from benchmarks.work import Job, print_row, race
 
 
-def _timed(jobs: dict[str, Callable[[], object]], rounds: int = 2) -> dict[str, float]:
+def best_seconds(jobs: dict[str, Callable[[], object]], rounds: int = 2) -> dict[str, float]:
     found = race({name: Job(1, lambda job=job: job() is None) for name, job in jobs.items()}, rounds)
     return {name: timing.best_seconds for name, timing in found.items()}
 
@@ -33,7 +31,6 @@ def commands() -> None:
             "run parameter-study",
             "show results/parameter-study",
             "plot results/parameter-study --overwrite",
-            "ab --rates 10%,12% --visitors 200000 --batch 5000",
             "--help",
         ]
         jobs = {
@@ -44,7 +41,7 @@ def commands() -> None:
             **{f"`jaxbandit {line}`": python("-m", "jaxbandit", *line.split()) for line in lines},
         }
         print_row(["", "Seconds"], heading=True)
-        for row in _timed(jobs).items():
+        for row in best_seconds(jobs).items():
             print_row(row)
 
 
@@ -67,42 +64,4 @@ def _file_seconds(results: object) -> dict[str, float]:
             "compare": lambda: jb.compare(results),
             "plot": lambda: (jb.plot.regret(results).figure.savefig(path.with_suffix(".png")), pyplot.close()),
         }
-        return _timed(jobs)
-
-
-def _numpy_thompson(rates: np.ndarray, batch: int, batches: int, runs: int) -> float:
-    """Return the conversions that Thompson sampling loses, with its shares from SciPy by Gauss-Hermite quadrature."""
-    rng, (nodes, weights) = np.random.default_rng(0), special.roots_hermitenorm(12)
-    a, b = np.ones((2, runs, 2))
-    for _ in range(batches):
-        narrower = np.argmin(1 / a + 1 / b, axis=1)[:, None]
-        (a1, b1), (a2, b2) = ([np.take_along_axis(x, side, 1) for x in (a, b)] for side in (narrower, 1 - narrower))
-        points = special.betaincinv(a1, b1, special.ndtr(nodes))
-        wins = special.betainc(a2, b2, points) @ weights / weights.sum()
-        second = rng.binomial(batch, np.clip(np.where(narrower[:, 0], wins, 1 - wins), 0, 1))
-        split = np.column_stack([batch - second, second])
-        conversions = rng.binomial(split, rates)
-        a, b = a + conversions, b + split - conversions
-    return ((a + b - 2) @ (rates.max() - rates)).mean()
-
-
-def planner() -> None:
-    """Seconds for 30 batches × 10,000 experiments (conversions that Thompson sampling loses)."""
-    print_row(
-        [
-            "Visitors",
-            "All six designs, with calibration",
-            "With `visitors_needed`",
-            "NumPy: `thompson` alone, uncalibrated",
-        ],
-        heading=True,
-    )
-    for visitors in 10**5, 10**8:
-        rates, batch, cells = np.array([0.1, 0.1 + 2 / np.sqrt(visitors)]), visitors // 30, []
-        jb.ab.plan(rates, visitors=60, batch=30, runs=20, power=None)
-        for power in None, 0.8:
-            started = time.perf_counter()
-            table = jb.ab.plan(rates, visitors=30 * batch, batch=batch, power=power)
-            cells.append(f"{time.perf_counter() - started:.1f} ({table.loc['thompson', 'conversions_lost']:.0f})")
-        started, lost = time.perf_counter(), _numpy_thompson(rates, batch, 30, 1000)
-        print_row([f"{visitors:,}", *cells, f"{10 * (time.perf_counter() - started):.0f} ({lost:.0f})"])
+        return best_seconds(jobs)

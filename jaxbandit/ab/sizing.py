@@ -16,7 +16,7 @@ from jaxbandit.ab.trial import Decision, Timeline, stretches, succeeds
 from jaxbandit.ab.world import World
 
 MAX_VISITORS = 10**10
-_LEAST_BATCHES = 400
+_LEAST_BATCHES, _PILOT_RUNS = 400, 400
 #: Longer searches simulate fewer experiments, down to a floor.
 _EXPERIMENT_BATCHES, _LEAST_RUNS, _MOST_RUNS = 80_000, 2500, 50_000
 
@@ -89,8 +89,14 @@ def batched_sizes(
         return dict.fromkeys(designs, NEVER)
     timeline = planned._replace(visitors=limit)
     within_batches = _geometric(max(2 * world.variants, rough / 4), min(limit, 12 * planned.batch), 1.1)
+    stops = sorted({*timeline.ends, *within_batches})
+    # A search that fails goes on to the limit, so a few experiments first show whether there is any hope.
+    hopeful = wanted - 4 * math.sqrt(wanted * (1 - wanted) / _PILOT_RUNS)
+    pilot = _searched(designs, world.drawn(_PILOT_RUNS, rng), timeline, stops, max(hopeful, wanted / 2), rng)
+    if all(size is NEVER for size in pilot.values()):
+        return pilot
     runs = min(runs, _MOST_RUNS, max(_LEAST_RUNS, _EXPERIMENT_BATCHES // (20 + 4 * rough // planned.batch)))
-    return _searched(designs, world.drawn(runs, rng), timeline, sorted({*timeline.ends, *within_batches}), wanted, rng)
+    return _searched(designs, world.drawn(runs, rng), timeline, stops, wanted, rng)
 
 
 def _searched(
