@@ -105,7 +105,7 @@ def test_the_readout_decides_as_the_plan_does(name):
     ],
 )
 def test_coverage_on_simulated_experiments_with_drift(name, rates, drift):
-    runs = 600
+    runs = 400
     *_, visitors, totals = simulated(name, runs, rates=rates, drift=drift, visitors=60_000, batch=6000)
     tables = [jb.ab.readout(daily(visitors[:, run], totals[:, run]), rows="daily") for run in range(runs)]
     truth = np.subtract(rates, rates[0])

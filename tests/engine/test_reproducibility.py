@@ -27,10 +27,14 @@ def simulate(policies=POLICY, envs=ENV, **options):
     return jb.simulate(policies, envs, **{"steps": 300, "runs": 100, **options})
 
 
-@pytest.mark.parametrize("name", slow_but(ALL_BUILT_INS, "epsilon", "ucb", "gradient"))
+#: tests/test_conformance.py compares the engines on the last policy of each class, and on every environment.
+LAST_OF_A_CLASS = {type(policy): name for name, (policy, _) in ALL_BUILT_INS.items()}.values()
+COMPARED_HERE = [name for name in ALL_BUILT_INS if name in BUILT_INS or name not in LAST_OF_A_CLASS]
+
+
+@pytest.mark.parametrize("name", slow_but(COMPARED_HERE, "epsilon", "ucb", "gradient"))
 def test_the_engines_play_the_same_runs(name):
-    steps = 100 if name == "tsallis" else 300  # each division by a chance magnifies the rounding in that chance
-    assert_engines_agree(*ALL_BUILT_INS[name], runs=301, steps=steps, quantiles=[0.3])
+    assert_engines_agree(*ALL_BUILT_INS[name], runs=301, steps=300, quantiles=[0.3])
 
 
 @pytest.mark.parametrize("name", ["epsilon", "ucb", "gradient", "beta", "gaussian"])

@@ -1,4 +1,7 @@
-"""The benchmarks' rivals must play the same game as jaxbandit, or racing them would mean nothing."""
+"""The benchmarks' rivals must play the same game as jaxbandit, or racing them would mean nothing.
+
+``.ci/run`` leaves out those marked `slow`, which compile a rival. Run them all with ``pytest benchmarks -m ""``.
+"""
 
 import functools
 import importlib
@@ -14,8 +17,6 @@ import jaxbandit as jb
 from benchmarks.rivals import formulas, with_jax, with_numpy
 from benchmarks.rivals.problems import problem_for
 from jaxbandit import envs
-
-pytestmark = pytest.mark.slow
 
 STEPS, RUNS, OUR_RUNS = 100, 4000, 20_000
 COINS, BELLS, MEANS = envs.BernoulliTestbed(4), envs.GaussianTestbed(4, mean=0.5, std=1.5), [0.3, 0.8, 0.5]
@@ -89,8 +90,17 @@ def assert_agrees(rival, name, runs):
     assert theirs == pytest.approx(mean, abs=4 * spread * math.sqrt(1 / runs + 1 / OUR_RUNS))
 
 
-@pytest.mark.parametrize("tool", ["numpy", "numba", "jax"])
-@pytest.mark.parametrize("name", PAIRS)
+HEADLINE = ["epsilon, bells", "ucb, bells", "gradient, bells", "beta thompson, coins", "klucb, coins"]
+
+
+@pytest.mark.parametrize(
+    ("name", "tool"),
+    [
+        pytest.param(name, tool, marks=() if tool == "numpy" or name in HEADLINE else pytest.mark.slow)
+        for name in PAIRS
+        for tool in ("numpy", "numba", "jax")
+    ],
+)
 def test_mean_regret_agrees(name, tool):
     pytest.importorskip(tool)
     rival, runs = importlib.import_module(f"benchmarks.rivals.with_{tool}"), RUNS
