@@ -14,7 +14,7 @@ from jaxbandit.reading.column import listed
 if TYPE_CHECKING:
     from jaxbandit.ab.study import Study
 
-_HOW = {"pooled": "", "weighted": ", with equal weight on each batch,", "stratified": ", stratified by batch,"}
+_HOW = {"pooled": "", "weighted": ", weighted so that batches count equally,", "stratified": ", stratified by batch,"}
 
 
 def _has_a_difference(study: "Study") -> bool:

@@ -53,24 +53,16 @@ def compared(
         groups.setdefault(design.allocation, {})[name] = design
 
     def block(group: dict[str, Design], first: int) -> dict[str, outcomes.Outcome]:
-        drawn, rng = (
-            world.drawn(min(_BLOCK, runs - first), generator(seed, "means", first)),
-            generator(seed, next(iter(group)), first),
-        )
+        drawn = world.drawn(min(_BLOCK, runs - first), generator(seed, "means", first))
+        rng = generator(seed, next(iter(group)), first)
         found = outcomes.outcomes(group, timeline, drawn, rng, keeps_spread=first == 0)
-        for name, figures in outcomes.false_positives(
-            group, designs["fixed"].rule, timeline, drawn.levelled(), rng
-        ).items():
-            found[name].figures.update(figures)
-        return found
+        if_equal = outcomes.false_positives(group, designs["fixed"].rule, timeline, drawn.levelled(), rng)
+        return {name: each._replace(figures=each.figures | if_equal[name]) for name, each in found.items()}
 
     def search(group: dict[str, Design], wanted: float) -> dict[str, sizing.Size]:
-        batched = {
-            name: design for name, design in group.items() if design.peeks or not isinstance(design.allocation, Steady)
-        }
-        return sizing.batched_sizes(
-            batched, world, timeline, wanted, runs, generator(seed, f"size {next(iter(group))}")
-        )
+        batched = {name: each for name, each in group.items() if each.peeks or not isinstance(each.allocation, Steady)}
+        rng = generator(seed, f"size {next(iter(group))}")
+        return sizing.batched_sizes(batched, world, timeline, wanted, runs, rng)
 
     executor = concurrent.futures.ThreadPoolExecutor(cores(), "jaxbandit")
     try:

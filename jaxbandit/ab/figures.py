@@ -37,6 +37,7 @@ def traffic(study: "Study") -> Figure:
         )
         for variant in range(variants):
             look = style.line_style(variant, variants)
+            look["linewidth"] *= 1 + 0.8 * max(0, min(variants, 3) - 1 - variant)  # so that equal shares all show
             band: dict[str, Any] = style.band_style(look) | {"alpha": 0.13}
             ax.fill_between(edges, bottom[:, variant], top[:, variant], step="pre", **band)
             lines += ax.plot(edges, mean[:, variant], drawstyle="steps-pre", **look)

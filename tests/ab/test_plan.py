@@ -115,6 +115,26 @@ def test_stratifying_alone_does_not_keep_the_level(floor, false_positives):
     assert np.abs(design.rule.findings(last.so_far.lifts)).mean() == pytest.approx(false_positives, abs=0.01)
 
 
+def test_the_weighted_z_keeps_its_level_in_small_batches():
+    runs, rng = 50_000, np.random.default_rng(0)
+    world, timeline = World(np.zeros((2, 1)), np.ones((2, 1)), np.zeros((2, 1)), 625), trial.Timeline(625, 25, 0)
+    thompson = Adaptive(jb.GaussianThompson, world)
+
+    def clipped(seen, start, stop, rng):
+        return rng.multinomial(stop - start, np.clip(thompson.chances(seen), 0.1, 0.9)).T
+
+    design = designs.Design(clipped, Rule("weighted", 1.96))
+    *_, last = trial.stretches(design, world.drawn(runs, rng), timeline, timeline.ends, rng)
+    counts, error = last.so_far.counts, np.sqrt(0.05 / runs)
+    pooled = np.diff(counts.means, axis=0) / np.sqrt((1 / counts.visitors).sum(axis=0))
+    assert_within_error(np.mean(np.abs(pooled) > 1.96), error, 0.0617)
+    lifts = last.so_far.lifts
+    weighted = np.abs(lifts.difference / np.sqrt(lifts.inverse_visitors.sum(axis=0))) > 1.96
+    assert_within_error(weighted.mean(), error, 0.0501)
+    # Those take the variance as known. The rule takes the larger of two estimates of it, which errs on the safe side.
+    assert 0.04 < np.abs(design.rule.findings(lifts)).mean() < weighted.mean()
+
+
 def test_a_design_that_breaks_its_level_is_never_recommended(monkeypatch):
     monkeypatch.setattr(Rule, "for_a_moving_split", lambda *_: Rule("pooled", 1.96))
     study = jb.ab.Study([0.05, 0.065], drift=0.02, visitors=60_000, batch=6000, runs=2000)

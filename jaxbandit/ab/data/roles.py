@@ -54,6 +54,8 @@ _ACCEPTED = """These shapes are accepted, each with or without a column for the 
   variant, outcome, count                 a row for each outcome, such as click and no click
   variant, converted                      a row for each visitor, with 0 or 1
   variant, value                          a row for each visitor, with an amount
+  variant, 0, 1                           a crosstab of outcomes
+  A visitors, A conversions, B visitors   and so on, side by side
   a column for each variant               a visitor's result in each cell; name the control with --control"""
 
 
@@ -78,10 +80,8 @@ def _candidates(table: Table, named: dict[str, str]) -> dict[str, list[Column]]:
             if role not in found and (matching := [column for column in free if _key(column.heading) in tier.split()]):
                 found[role] = matching
     free = [column for column in free if not any(column in columns for columns in found.values())]
-    so_far, hinted = (
-        found.get("variant", []),
-        [each for each in free if re.search("variant|variation", _key(each.heading))],
-    )
+    so_far = found.get("variant", [])
+    hinted = [column for column in free if re.search("variant|variation", _key(column.heading))]
     if hinted and "variant" not in named and not any("varia" in _key(each.heading) for each in so_far):
         found["variant"] = so_far + hinted  # such as ab_variant, beside an app's version
     outcomes = Column("", pd.Series([column.heading for column in free], dtype=object)).flags()
@@ -121,7 +121,7 @@ def roles_in(table: Table, reading: Reading) -> dict[str, Column]:
         )
     if "value" in found and "visitors" in found and "value" not in named and "conversions" not in found:
         possible = possible[:-1]  # beside visitors it is a total, which says nothing of the spread
-    nearest = max(possible, key=lambda shape: (set(shape) <= set(found), len(set(shape) & set(found))))
+    nearest = max(possible, key=lambda shape: len(set(shape) & set(found)))
     nearest = next((shape for shape in possible if set(shape) <= set(found)), nearest)
     if missing := [role for role in ("variant", *nearest) if role not in found]:
         causes = "; ".join(f"no column for the {role}; name it with {option(f'{role}_column')}" for role in missing)
