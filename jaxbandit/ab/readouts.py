@@ -36,8 +36,8 @@ def readout(
 ) -> pd.DataFrame:
     """Estimate each variant's lift over the control, in a way that holds when the traffic and the rates move.
 
-    >>> data = pd.DataFrame({"day": [1, 1, 2, 2], "variant": ["A", "B", "A", "B"],
-    ...                      "visitors": [9000, 1000, 1000, 9000], "conversions": [450, 50, 100, 900]})
+    >>> data = pd.DataFrame({"day": [1, 1, 2, 2], "variant": ["A", "B", "A", "B"]})
+    >>> data = data.assign(visitors=[9000, 1000, 1000, 9000], conversions=[450, 50, 100, 900])
     >>> readout(data, split="adaptive").loc["B", ["lift", "chance_best"]].astype(float).round(2).tolist()
     [0.0, 0.5]
 
