@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 _HOW = {"pooled": "", "weighted": ", weighted so that batches count equally,", "stratified": ", stratified by batch,"}
 
 
-def _has_a_difference(study: "Study") -> bool:
-    return study.world.posterior is not None or bool(study.world.benefits(study.timeline.visitors).any())
-
-
 def _reaching(study: "Study") -> pd.DataFrame:
     if study.power is None:
         return study.table.iloc[:0]
@@ -29,7 +25,7 @@ def _reaching(study: "Study") -> pd.DataFrame:
 
 def candidates(study: "Study") -> list[str]:
     """Return the designs that lose least with enough power or, failing that, those that need the fewest visitors."""
-    if study.power is None or not _has_a_difference(study):
+    if study.power is None or not study.world.has_a_lift:
         return []
     least_loss = choice.as_good_as_the_best(_reaching(study), "conversions_lost")
     return least_loss or choice.as_good_as_the_best(study.table, "visitors_needed")
@@ -141,7 +137,7 @@ def _readout_command(study: "Study", name: str) -> str:
 
 
 def paragraphs(study: "Study") -> Iterator[str]:
-    if _has_a_difference(study):
+    if study.world.has_a_lift:
         yield " ".join([*_recommendation(study), *_costs(study)])
         if name := study.recommended:
             yield f"The rule for {name}: {study.rules[name]} To apply it, run: {_readout_command(study, name)}"

@@ -25,10 +25,6 @@ Size = tuple[float, float]
 NEVER: Size = math.inf, math.nan
 
 
-def _has_no_lift(world: World) -> bool:
-    return world.posterior is None and not world.benefits(world.span).any()
-
-
 def _rough_size(world: World) -> int:
     return max(8 * world.variants, math.ceil(min((2.8 * typical_error(world) / planned_effect(world)) ** 2, 1e30)))
 
@@ -43,7 +39,7 @@ def fixed_size(design: Design, world: World, wanted: float, runs: int, rng: np.r
     normal, and otherwise by simulation.
     """
     assert isinstance(design.allocation, Steady)
-    if _has_no_lift(world):
+    if not world.has_a_lift:
         return NEVER
     shares, rough = design.allocation.shares, _rough_size(world)
     stops = _geometric(max(2 * world.variants, min(rough, MAX_VISITORS) / 1000), MAX_VISITORS, 1.07)
@@ -85,7 +81,7 @@ def batched_sizes(
 ) -> dict[str, Size]:
     """Size designs that split their visitors alike. Batches keep their size, for the power depends on it."""
     rough, limit = _rough_size(world), min(MAX_VISITORS, max(2 * planned.visitors, _LEAST_BATCHES * planned.batch))
-    if _has_no_lift(world) or (rough > 8 * limit and world.posterior is None):
+    if not world.has_a_lift or (rough > 8 * limit and world.posterior is None):
         return dict.fromkeys(designs, NEVER)
     timeline = planned._replace(visitors=limit)
     within_batches = _geometric(max(2 * world.variants, rough / 4), min(limit, 12 * planned.batch), 1.1)

@@ -31,6 +31,11 @@ class World:
     def variants(self) -> int:
         return len(self.means)
 
+    @property
+    def has_a_lift(self) -> bool:
+        """Whether any challenger differs from the control over the span, or may do."""
+        return self.posterior is not None or bool(self.benefits(self.span).any())
+
     def drawn(self, runs: int, rng: np.random.Generator) -> "World":
         if self.posterior is None:
             return replace(self, means=np.repeat(self.means, runs, axis=1))
